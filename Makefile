@@ -4,10 +4,14 @@ INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check -c c
 # One more than the cores, since a test often waits to see that its loop is idle.
 WORKERS := $(shell echo $$(($$(getconf _NPROCESSORS_ONLN) + 1)))
 OPENCODE := 1.19.5
-ON_POSTGRES := $(sort tests/storage tests/behaviour tests/process \
-	$(shell grep -rlE --include='test_*.py' 'mark\.postgres\b' tests | cut -d/ -f1,2))
+CLAUDE_ACP := 0.117.1
+CODEX_ACP := 2.13.0
+AGENTS := .agents-test/claude-$(CLAUDE_ACP)-codex-$(CODEX_ACP)
+NPM_INSTALL := npm install --ignore-scripts --no-save --no-audit --no-fund
+ON_POSTGRES := $(sort tests/unit/storage tests/behaviour tests/process \
+	$(shell grep -rlE --include='test_*.py' 'mark\.postgres\b' tests | grep -oE '^tests/(unit/)?[^/]+'))
 
-.PHONY: run test test-slow test-postgres test-install test-opencode lint fuzz bench bench-all
+.PHONY: run test test-slow test-postgres test-install test-opencode test-agents lint fuzz bench bench-all
 
 run: .venv/.run
 	@$(BIN)/larkwatch
@@ -26,6 +30,9 @@ test-install: .venv/.dev
 	$(BIN)/pytest -m packaging tests/packaging
 
 test-opencode: .venv/.dev .opencode-test/$(OPENCODE)
+	$(BIN)/python -m tests.third_party.isolation tests/third_party --agent opencode
+
+test-agents: $(AGENTS) .venv/.dev .opencode-test/$(OPENCODE)
 	$(BIN)/python -m tests.third_party.isolation tests/third_party
 
 lint: .venv/.dev
@@ -64,5 +71,14 @@ $(BIN)/python:
 	@touch $@
 
 .opencode-test/$(OPENCODE):
-	npm install --prefix .opencode-test --ignore-scripts --no-save --no-audit --no-fund opencode-ai@$(OPENCODE)
+	$(NPM_INSTALL) --prefix .opencode-test opencode-ai@$(OPENCODE)
+	@touch $@
+
+# The tests have no PATH of the developer's, so they find Node by the link.
+$(AGENTS):
+	@node -e 'process.exit(+(parseInt(process.versions.node) < 22))' 2>/dev/null || { \
+		echo "Claude's adapter needs Node 22 or later, and PATH has $$(node --version 2>/dev/null || echo none)."; exit 1; }
+	$(NPM_INSTALL) --prefix .agents-test \
+		@agentclientprotocol/claude-agent-acp@$(CLAUDE_ACP) @agentclientprotocol/codex-acp@$(CODEX_ACP)
+	@ln -sf "$$(node -p process.execPath)" .agents-test/node
 	@touch $@

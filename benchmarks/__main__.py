@@ -9,6 +9,7 @@ import traceback
 from collections.abc import Awaitable, Callable, Sequence
 
 from benchmarks import (
+    confinement,
     console,
     echo,
     first_text,
@@ -18,16 +19,17 @@ from benchmarks import (
     many_due,
     many_sessions,
     memory,
+    monitors,
     nodes,
     scale,
     startup,
     storm,
     workspace,
 )
+from benchmarks.comparison import MAX_ROUNDS, ROUNDS
 from benchmarks.figures import Figure
 from benchmarks.machine import examine_machine, others_load
 from benchmarks.report import Report
-from benchmarks.rounds import MOST_ROUNDS, ROUNDS
 
 COMPARISON: dict[str, Callable[[int], Awaitable[list[Figure]]]] = {
     "intake": intake.measure,
@@ -39,19 +41,21 @@ COMPARISON: dict[str, Callable[[int], Awaitable[list[Figure]]]] = {
 """Each takes its number of rounds."""
 OTHERS: dict[str, Callable[[], Awaitable[list[Figure]]]] = {
     "first-text": first_text.measure,
+    "confinement": confinement.measure,
     "many-sessions": many_sessions.measure,
     "idle-schedules": idle_schedules.measure,
     "many-due": many_due.measure,
     "nodes": nodes.measure,
     "storm": storm.measure,
+    "monitors": monitors.measure,
     "console": console.measure,
     "memory": memory.measure,
     "workspace": workspace.measure,
 }
 NAMES = [*COMPARISON, *OTHERS]
-LONGEST_SECONDS = 300
+MAX_SECONDS = 300
 """For one benchmark. Only one that is stuck takes this long."""
-LONGER_SECONDS = {"scale": 1200, "nodes": 1200, "memory": 1800}
+MAX_SECONDS_BY_NAME = {"scale": 1200, "nodes": 1200, "memory": 1800}
 
 
 def main() -> None:
@@ -63,10 +67,10 @@ def main() -> None:
     parser.add_argument(
         "--rounds",
         type=int,
-        choices=range(1, MOST_ROUNDS + 1),
+        choices=range(1, MAX_ROUNDS + 1),
         default=ROUNDS,
         metavar="N",
-        help=f"of the comparison: 1 to {MOST_ROUNDS}, by default {ROUNDS}",
+        help=f"of the comparison: 1 to {MAX_ROUNDS}, by default {ROUNDS}",
     )
     parser.add_argument("--json", action="store_true", help="print JSON, with every sample, for Markdown")
     arguments = parser.parse_args()
@@ -86,7 +90,7 @@ def run(names: Sequence[str], rounds: int) -> Report:
         began = time.perf_counter()
         report.loads.append(others_load())
         try:
-            seconds = LONGER_SECONDS.get(name, LONGEST_SECONDS)
+            seconds = MAX_SECONDS_BY_NAME.get(name, MAX_SECONDS)
             measuring = COMPARISON[name](rounds) if name in COMPARISON else OTHERS[name]()
             report.figures += asyncio.run(asyncio.wait_for(measuring, seconds))
         except Exception as error:

@@ -17,7 +17,7 @@ from benchmarks.usage import cpu_seconds
 from feishu.events import MESSAGE_RECEIVED
 
 ROUNDS = 9
-MOST_SECONDS_TO_SETTLE = 20
+MAX_SETTLE_SECONDS = 20
 AIM = Aim("≤", 100)
 EARLY = FIRST + 5000
 
@@ -100,7 +100,7 @@ async def _make_one_of_each(larkwatch: Installation) -> None:
 
 async def _until_idle(pid: int) -> None:
     """Just after a start, the built-in agent's libraries load in the background, and the console warms up."""
-    for _ in range(MOST_SECONDS_TO_SETTLE):
+    for _ in range(MAX_SETTLE_SECONDS):
         before = cpu_seconds(pid)
         await asyncio.sleep(1)
         if cpu_seconds(pid) == before:

@@ -6,11 +6,10 @@ import time
 from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
 
+from benchmarks.comparison import TEXT, in_turn, people_of
 from benchmarks.figures import Aim, Figure
 from benchmarks.installation import Installation, expect, installed
 from benchmarks.peers.launch import CHANNEL, Peer, launched
-from benchmarks.people import TEXT, people_of
-from benchmarks.rounds import in_turn
 from benchmarks.usage import cpu_seconds, cpu_seconds_off_the_loop, until_idle
 from sandbox import Person
 

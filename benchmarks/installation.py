@@ -11,7 +11,7 @@ from typing import Any
 
 import aiohttp
 
-from bot.wire import API_PATH
+from bot.protocol import API_PATH
 from sandbox import Feishu
 from tests.support.process import Larkwatch
 

@@ -9,12 +9,11 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Self
 
+from benchmarks.comparison import CHATS, TEXT, in_turn, people_of
 from benchmarks.figures import Aim, Figure, column
 from benchmarks.installation import Installation, expect, installed
 from benchmarks.machine import fsync_ms
 from benchmarks.peers.launch import CHANNEL, OAPI, Peer, launched
-from benchmarks.people import CHATS, TEXT, people_of
-from benchmarks.rounds import in_turn
 from benchmarks.usage import cpu_seconds, until_idle
 from benchmarks.webhook_burst import post_all
 from feishu.events import MESSAGE_RECEIVED

@@ -9,11 +9,10 @@ from dataclasses import dataclass
 from statistics import median_low
 from typing import Any, TypeVar
 
+from benchmarks.comparison import TEXT, in_turn, people_of
 from benchmarks.figures import Aim, Figure, column
 from benchmarks.installation import Installation, expect, installed
 from benchmarks.machine import fsync_ms
-from benchmarks.people import TEXT, people_of
-from benchmarks.rounds import in_turn
 from benchmarks.usage import until_idle
 from sandbox import Person
 from tests.support.process import Agent, texts_in
@@ -67,7 +66,8 @@ class Wakes:
         return wake
 
     async def _click(self, person: Person) -> Wake:
-        sent = await self._agent.call(
+        # As the operator: the agent's last batch keeps it to another person's chat.
+        sent = await self._larkwatch.call(
             "feishu_im_send_confirm", receive_id=person.chat.id, title="Ship it?", responders=[person.open_id]
         )
         wake, batch, result = await self._wake(person.clicks(person.last_card, "Confirm"))

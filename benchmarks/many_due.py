@@ -8,7 +8,7 @@ from pathlib import Path
 from benchmarks.figures import Aim, Figure
 from benchmarks.installation import Installation, expect, installed
 from benchmarks.stored_schedules import CHATS, STORED, make_due, store_schedules
-from scheduler.firing import FIRED
+from scheduler.fires import FIRED
 
 ROUNDS = 3
 DUE = 1000

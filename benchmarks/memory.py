@@ -12,8 +12,8 @@ from statistics import linear_regression
 
 from benchmarks.chaos import evidence
 from benchmarks.chaos.checker import judge
+from benchmarks.chaos.environment import ChaosEnvironment, chaos_environment
 from benchmarks.chaos.script import Act, Plan, script_of
-from benchmarks.chaos.stage import Stage, staged
 from benchmarks.figures import Aim, Figure
 from benchmarks.installation import expect
 from benchmarks.usage import memory_mb
@@ -32,7 +32,7 @@ SETTINGS = {"LARKWATCH_SLEEP_AFTER_SECONDS": "60"}
 
 async def measure() -> list[Figure]:
     with tempfile.TemporaryDirectory(prefix="larkwatch-bench-") as folder:
-        async with staged(Path(folder), environment=SETTINGS) as stage:
+        async with chaos_environment(Path(folder), environment=SETTINGS) as stage:
             (node,) = stage.cluster.nodes
             sizes = []
             for number in range(ROUNDS):
@@ -52,7 +52,7 @@ async def measure() -> list[Figure]:
     ]
 
 
-async def _round(stage: Stage, number: int) -> None:
+async def _round(stage: ChaosEnvironment, number: int) -> None:
     """Most are lines that get no answer, since Feishu's rate limits would stretch 100,000 answers over hours."""
     acts = [step for step in script_of(Plan(MIXED_PER_ROUND, 0, seed=number)) if isinstance(step.what, Act)]
     await asyncio.gather(*(stage.crowd.act(one.what, one.events, random.Random(one.seed)) for one in acts))
@@ -67,7 +67,7 @@ async def _round(stage: Stage, number: int) -> None:
     await stage.settle()
 
 
-async def _lines_from_newcomers(stage: Stage, number: int) -> Iterator[Json]:
+async def _lines_from_newcomers(stage: ChaosEnvironment, number: int) -> Iterator[Json]:
     """Each writes once, a quarter in private and the rest in a group that the bot overhears. That is repeated."""
     feishu, first = stage.feishu, []
     people = [feishu.person(f"Newcomer {number} {place}") for place in range(NEWCOMERS_PER_ROUND)]
@@ -80,7 +80,7 @@ async def _lines_from_newcomers(stage: Stage, number: int) -> Iterator[Json]:
     )
 
 
-async def _check(stage: Stage) -> None:
+async def _check(stage: ChaosEnvironment) -> None:
     found = await evidence.gather(stage, {id_ for _, id_, _ in evidence.finished_texts(stage.company)})
     expect(len(found.decisions) >= ROUNDS * EVENTS_PER_ROUND, True, "every event was decided")
     expect([one for breaches in judge(found).values() for one in breaches], [], "broken promises")

@@ -9,13 +9,12 @@ from functools import partial
 from statistics import median
 
 from benchmarks import history
+from benchmarks.comparison import CHATS, in_turn, people_of
 from benchmarks.echo import Echoes, answering
 from benchmarks.figures import Aim, Figure, column, nearest_rank
 from benchmarks.installation import Installation, expect, installed
 from benchmarks.intake import TRANSPORTS, Bursts
 from benchmarks.latency import Wake, pooled, waking
-from benchmarks.people import CHATS, people_of
-from benchmarks.rounds import in_turn
 from benchmarks.startup import our_start
 from benchmarks.usage import until_idle
 from sandbox import Person

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 from functools import partial
 from subprocess import DEVNULL
 
+from benchmarks.comparison import in_turn
 from benchmarks.figures import Aim, Figure, column
 from benchmarks.installation import Installation, expect, installed
 from benchmarks.peers.launch import CHANNEL, OAPI, launched
-from benchmarks.rounds import in_turn
 from benchmarks.usage import cpu_seconds, memory_mb, until_idle
 
 READY = "Start to connected, with tools listed at `/mcp`"

@@ -18,9 +18,13 @@ CONTENT_LENGTH = re.compile(rb"^content-length: (\d+)", re.IGNORECASE | re.MULTI
 
 
 async def post_all(url: str, envelopes: Iterable[Json], *, in_flight: int) -> tuple[float, float]:
-    """Returns when the first was sent and the last answer read. Raises unless all were acknowledged."""
     address = URL(url)
-    unsent = iter([_request(address, envelope) for envelope in envelopes])
+    return await send_all(address, [_request(address, one) for one in envelopes], in_flight=in_flight)
+
+
+async def send_all(address: URL, requests: list[bytes], *, in_flight: int) -> tuple[float, float]:
+    """Returns when the first was sent and the last answer read. Raises unless all were acknowledged."""
+    unsent = iter(requests)
     with ExitStack() as stack:
         connections = []
         for _ in range(in_flight):
@@ -44,13 +48,21 @@ async def _post_in_turn(
 def _request(address: URL, envelope: Json) -> bytes:
     body = encrypt(encode(envelope), ENCRYPT_KEY, secrets.token_bytes(16))
     timestamp, nonce = str(int(time.time())), secrets.token_hex(8)
+    return json_request(
+        address,
+        body,
+        f"X-Lark-Request-Timestamp: {timestamp}",
+        f"X-Lark-Request-Nonce: {nonce}",
+        f"X-Lark-Signature: {signature(timestamp, nonce, ENCRYPT_KEY, body)}",
+    )
+
+
+def json_request(address: URL, body: bytes, *headers: str) -> bytes:
     lines = [
         f"POST {address.path} HTTP/1.1",
         f"Host: {address.authority}",
         "Content-Type: application/json; charset=utf-8",
         f"Content-Length: {len(body)}",
-        f"X-Lark-Request-Timestamp: {timestamp}",
-        f"X-Lark-Request-Nonce: {nonce}",
-        f"X-Lark-Signature: {signature(timestamp, nonce, ENCRYPT_KEY, body)}",
+        *headers,
     ]
     return "\r\n".join([*lines, "", ""]).encode() + body

@@ -1,1 +1,1 @@
-"""Typed views in, card JSON 2.0 out. No I/O."""
+"""Builds Feishu card JSON 2.0 from typed view models. No I/O."""

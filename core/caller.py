@@ -1,10 +1,13 @@
-"""Who is asking, and on what terms."""
+"""Who is calling an operation, and with which rights and limits."""
 
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
 from datetime import datetime
 from enum import StrEnum
 from pathlib import Path
+from typing import Literal
+
+from pydantic import BaseModel
 
 from core.address import Address
 from core.experts import Profile
@@ -19,12 +22,12 @@ class Role(StrEnum):
     """A hosted agent, within its session's scope."""
 
 
-class Tie(StrEnum):
-    """What makes two calls come from one client, which decides what our restart means for it."""
+class ClientIdentity(StrEnum):
+    """How we recognise that two calls come from one client. It decides what our restart means for that client."""
 
     SESSION = "session"
     """An MCP session over HTTP. It ends with our process."""
-    SHIM = "shim"
+    PROXY = "shim"
     """A `larkwatch mcp` process. If it is alive, it comes back within moments."""
     NAME = "name"
     """A token and a client name. Only silence tells that it is gone."""
@@ -36,16 +39,16 @@ class Tie(StrEnum):
 class Client:
     id: str
     name: str
-    tie: Tie
+    identity: ClientIdentity
 
 
 def hosted_client(session_id: int, expert: str) -> Client:
-    return Client(f"hosted:{session_id}", expert, Tie.HOSTED)
+    return Client(f"hosted:{session_id}", expert, ClientIdentity.HOSTED)
 
 
 @dataclass(frozen=True)
 class Scope:
-    """What a hosted session may reach. Whatever it creates inherits this, and cannot widen it."""
+    """The hosted session that is calling. Whatever it creates inherits this, and cannot widen it."""
 
     session_id: int
     expert: str
@@ -53,42 +56,79 @@ class Scope:
     address: Address
     """Where it is answering now."""
     acts_for_owner: bool
-    """Otherwise it stays within its own conversation and its own files."""
+    """Whether it acts for the owner. If not, it stays within its own conversation and files, whoever speaks."""
+    restricted: bool
+    """True if this is not one of the owner's own conversations."""
     starter: str | None
     requester: str | None
     workspace: Path
     received: Path
     """Where attachments are saved for it."""
     depth: int = 0
-    """How many tasks stand between the turn that is running and a person."""
+    """How deeply the running turn is nested in tasks. It is 0 outside a task."""
     chain: int = 0
-    """And how many schedules."""
-
-    def reaches(self, address: Address) -> bool:
-        return self.acts_for_owner or self.address.takes_in(address)
+    """How many scheduled runs or emitted events, each caused by the one before, led to the running turn."""
 
 
-Afterwards = Callable[[bool], Awaitable[None]]
+SourceKind = Literal["message", "comment", "alert", "card", "schedule", "task", "hook", "job"]
+
+
+class Source(BaseModel, frozen=True):
+    """Where the words of a turn or a batch come from, when they are not the owner's."""
+
+    kind: SourceKind
+    address: Address
+    person: str | None = None
+    """Who asked or clicked, or who set it up."""
+    asked_by: str | None = None
+    """The person whose request led to this, if that request needed access."""
+    name: str | None = None
+    """The name of the hook or job."""
+    targets: tuple[Address, ...] = ()
+    """Where it may post besides its conversation, such as a hook's standing targets."""
+    run_ids: tuple[int, ...] = ()
+    """The ids of the scheduled runs in the turn or batch."""
+    without_policy_allow: bool = False
+
+
+@dataclass(frozen=True)
+class Limits:
+    """The limits on a caller that lacks the owner's rights."""
+
+    address: Address
+    """The conversation in which it may read and post."""
+    may_ask_owner: bool
+    """Whether it may ask the owner for consent. Only the owner's agents may, so others cannot send the owner cards."""
+
+
+AfterCall = Callable[[bool], Awaitable[None]]
 
 
 @dataclass(frozen=True)
 class Caller:
-    """The asking side of one call."""
+    """Who makes one call of an operation, with that call's deadline, key and limits."""
 
     role: Role
     client: Client
-    answer_by: datetime | None = None
+    expires_at: datetime | None = None
     """When the client may give up on this call. A call that waits returns by then."""
     key: str | None = None
-    """The same for every try of one call, so that its effect happens once."""
+    """The idempotency key. It is the same for every attempt of one call, so that the call takes effect once."""
     cursor: str | None = None
-    """The last batch that a shim is sure to have delivered; empty when there is none."""
+    """The cursor of the last batch that an MCP proxy is sure to have delivered; empty when there is none."""
+    connection: str | None = None
+    """Names the call's HTTP connection, unless it came through a proxy, which shares its connections."""
     scope: Scope | None = None
     """Set for a hosted session, and for no other caller."""
-    _afterwards: list[Afterwards] = field(default_factory=list, repr=False)
+    workspace: Path | None = None
+    """Where an attached agent's `larkwatch mcp` started."""
+    source: Source | None = None
+    limits: Limits | None = None
+    """None for the owner's rights. `handlers.access.authority` sets this and `source` for each call of a tool."""
+    _afterwards: list[AfterCall] = field(default_factory=list, repr=False)
 
-    def afterwards(self, callback: Afterwards) -> None:
-        """Ask to be told, once the call is over, whether its result went out to the client."""
+    def afterwards(self, callback: AfterCall) -> None:
+        """Registers a callback that is told, once the call is over, whether its result was sent to the client."""
         self._afterwards.append(callback)
 
     async def finish(self, *, returned: bool) -> None:
@@ -96,4 +136,4 @@ class Caller:
             await self._afterwards.pop(0)(returned)
 
     def deadline(self, wanted: datetime) -> datetime:
-        return min(wanted, self.answer_by) if self.answer_by else wanted
+        return min(wanted, self.expires_at) if self.expires_at else wanted

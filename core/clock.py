@@ -9,8 +9,8 @@ from typing import Protocol
 
 # The loop's timers stand still while a laptop sleeps, so long waits look at the wall clock this often.
 WALL_CHECK_SECONDS = 15.0
-LONGEST_BEAT = timedelta(seconds=45)
-SMALLEST_STEP_SECONDS = 0.5
+MAX_HEARTBEAT_GAP = timedelta(seconds=45)
+MIN_STEP_SECONDS = 0.5
 
 
 class Timer(Protocol):
@@ -21,34 +21,34 @@ class Clock:
     """The system's clock. A fake one overrides `now`, `call_at`, `call_after` and `pulse`."""
 
     def __init__(self) -> None:
-        self.set_back = timedelta(0)
-        """By how much it has been set back, in all, since we started."""
-        self.on_set_back: list[Callable[[], object]] = []
-        """Called in whichever thread notices."""
+        self.rolled_back = timedelta(0)
+        """By how much the wall clock has been set back, in total, since we started."""
+        self.on_rollback: list[Callable[[], object]] = []
+        """Called when the clock is set back, in whichever thread notices. `handlers.admin.clock_rollback` listens."""
         self._offset: float | None = None
 
     def now(self) -> datetime:
         before, wall, after = time.monotonic(), time.time(), time.monotonic()
-        # A reading in the middle of which we lost the processor would pass for a step.
-        if after - before < SMALLEST_STEP_SECONDS / 10:
+        # A reading during which this thread was paused is ignored, since it would look like a jump of the clock.
+        if after - before < MIN_STEP_SECONDS / 10:
             earlier, self._offset = self._offset, wall - after
-            if earlier is not None and (step := earlier - (wall - after)) >= SMALLEST_STEP_SECONDS:
+            if earlier is not None and (step := earlier - (wall - after)) >= MIN_STEP_SECONDS:
                 self._note_step_back(timedelta(seconds=step))
         return datetime.fromtimestamp(wall, UTC)
 
     def steady(self) -> datetime:
-        """For lengths of time that are kept in memory. It never goes back, and it counts a laptop's sleep."""
-        return self.now() + self.set_back
+        """A time that never goes back, and that counts a laptop's sleep. Use it for durations kept in memory."""
+        return self.now() + self.rolled_back
 
     def call_at(self, when: datetime, callback: Callable[[], object]) -> Timer:
         return _WallTimer(self.now, when, callback)
 
     def call_after(self, seconds: float, callback: Callable[[], object]) -> Timer:
-        """Setting the clock back does not put this off."""
+        """Calls `callback` after `seconds`. Setting the clock back does not delay it."""
         return _WallTimer(self.steady, self.steady() + timedelta(seconds=seconds), callback)
 
-    def pulse(self) -> "Pulse":
-        return Pulse(self)
+    def pulse(self) -> "ClockJumpDetector":
+        return ClockJumpDetector(self)
 
     async def sleep(self, seconds: float) -> None:
         rung = asyncio.Event()
@@ -83,28 +83,28 @@ class Clock:
                 timer.cancel()
 
     def _note_step_back(self, step: timedelta) -> None:
-        self.set_back += step
-        for observer in list(self.on_set_back):
+        self.rolled_back += step
+        for observer in list(self.on_rollback):
             observer()
 
 
-class Pulse:
+class ClockJumpDetector:
     """Notices that the process stood still, as while a laptop sleeps, or that the clock was set."""
 
     def __init__(self, clock: Clock) -> None:
         self._clock, self._felt_at = clock, clock.now()
 
     async def wait(self, event: asyncio.Event) -> None:
-        """Until `event` is set, or the pulse should be felt again."""
+        """Waits until `event` is set, or until it is time to check for a jump again."""
         with suppress(TimeoutError):
             async with asyncio.timeout(WALL_CHECK_SECONDS):
                 await event.wait()
 
-    def stood_still_since(self) -> datetime | None:
-        """Tells of each jump once."""
+    def jumped_since(self) -> datetime | None:
+        """When the gap began, if the clock has jumped since the last call, else None. Each jump is reported once."""
         last, now = self._felt_at, self._clock.now()
         self._felt_at = now
-        return min(last, now) if abs(now - last) > LONGEST_BEAT else None
+        return min(last, now) if abs(now - last) > MAX_HEARTBEAT_GAP else None
 
 
 class _WallTimer:

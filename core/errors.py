@@ -1,19 +1,26 @@
 """The errors that people and agents get to read."""
 
-from core.language import Phrase
+from typing import Self
+
+from core.language import LocalizedText
 
 
 class Refusal(Exception):
     """A request that cannot be met, as a sentence with the cause and the fix.
 
-    People are shown `phrase`, so one that they can meet takes a `Phrase`. Agents get `str()`: the English, after
+    People are shown `phrase`, so one that they can meet takes a `LocalizedText`. Agents get `str()`: the English, after
     the name of the `argument` at fault, if there is one. A form marks that argument's field instead.
     """
 
-    def __init__(self, why: str | Phrase, *, argument: str | None = None) -> None:
-        self.phrase = Phrase(en=why, zh=why) if isinstance(why, str) else why
+    def __init__(self, why: str | LocalizedText, *, argument: str | None = None) -> None:
+        self.phrase = LocalizedText(en=why, zh=why) if isinstance(why, str) else why
         self.argument = argument
         super().__init__(f"`{argument}` is not valid. {self.phrase.en}" if argument else self.phrase.en)
+
+    def shown_as(self, phrase: LocalizedText, *, argument: str | None = None) -> Self:
+        """Sets the text that people see, and its form field, for a refusal whose own text is written for agents."""
+        self.phrase, self.argument = phrase, argument
+        return self
 
 
 class Forbidden(Refusal):

@@ -1,6 +1,7 @@
 """The settings of runtimes, which do the thinking, and of experts, which are named ways to use one."""
 
 import shlex
+from dataclasses import dataclass
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import BaseModel, BeforeValidator, Field, model_validator
@@ -11,6 +12,8 @@ PRESETS = ("claude", "codex", "opencode", "qwen", "gemini")
 
 Policy = Literal["ask", "default", "policy-allow", "deny-all"]
 """`default` is the unattended form of `ask`: it denies what that would ask about."""
+Isolation = Literal["restricted", "owner", "off"]
+"""How the processes that we start for a session are confined."""
 Activity = Literal["expanded", "collapsed", "hidden"]
 Preset = Literal["claude", "codex", "opencode", "qwen", "gemini"]
 
@@ -35,6 +38,8 @@ class Runtime(_Table):
     env: dict[str, str] = Field(default_factory=dict, repr=False)
     pass_env: tuple[str, ...] = ()
     """Further variables of ours that the agent may see, such as its API key."""
+    resume_command: Command = ()
+    """What continues one of the agent's conversations in a terminal, when the conversation's id is added."""
 
     base_url: str | None = None
     api_key_env: str | None = None
@@ -68,9 +73,7 @@ class McpServer(_Table):
         return self
 
 
-class Profile(_Table):
-    """What a session keeps of the expert that it started with. It is stored, so it holds no secrets."""
-
+class _WorkSettings(_Table):
     runtime: str
     instructions: str = ""
     model: str | None = None
@@ -89,9 +92,33 @@ class Profile(_Table):
     """In place of the bot's."""
 
 
-class Expert(Profile):
+class Profile(_WorkSettings):
+    """What a session keeps of the expert that it started with. It is stored, so it holds no secrets."""
+
+    policy_was_granted: bool = False
+    """The operator gave a task wider `permissions` than its expert's, so the expert's do not limit them."""
+    workspace_is_temporary: bool = False
+    """A task asked for a folder that goes at its end, with whatever is in it."""
+    workspace_was_chosen: bool = False
+    """The owner named the workspace in a chat, so it is checked whenever the agent starts, and outlasts `/new`."""
+
+
+class Expert(_WorkSettings):
     description: str = ""
+    isolation: Isolation | None = None
+    """In place of the one that follows from whose conversation it is."""
+    read_paths: tuple[str, ...] = ()
+    write_paths: tuple[str, ...] = ()
+    """What a restricted agent may use besides its workspace."""
     mcp_servers: dict[str, McpServer] = Field(default_factory=dict)
 
     def profile(self) -> Profile:
-        return Profile.model_validate(self.model_dump(include=set(Profile.model_fields)))
+        return Profile.model_validate(self.model_dump(include=set(_WorkSettings.model_fields)))
+
+
+@dataclass(frozen=True)
+class ResolvedExpert:
+    """An expert, with a group's changes to it."""
+
+    expert: str
+    profile: Profile

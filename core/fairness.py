@@ -1,4 +1,4 @@
-"""Sharing one line among several senders."""
+"""Orders a queue fairly among several senders."""
 
 from collections import Counter
 from collections.abc import Callable, Hashable, Iterable
@@ -7,10 +7,13 @@ from typing import TypeVar
 Item = TypeVar("Item")
 
 
-def in_turn(
+def round_robin(
     items: Iterable[Item], whose: Callable[[Item], Hashable], *, served: Iterable[Item] = ()
 ) -> list[Item]:
-    """Everyone's first, then everyone's second, and otherwise as given. Those being `served` count as had."""
+    """Sorts items into rounds: each sender's first, then each sender's second. A round keeps the given order.
+
+    The items in `served` count as rounds that their senders have already had.
+    """
     had = Counter(map(whose, served))
 
     def round_of(item: Item) -> int:

@@ -1,4 +1,4 @@
-"""The home folder: where one bot keeps its settings, data and secrets. Light to import, for the shim."""
+"""The home folder: where one bot keeps its settings, data and secrets. Light to import, for the MCP proxy."""
 
 import os
 import secrets
@@ -8,6 +8,8 @@ from pathlib import Path
 from core.errors import Refusal
 
 DEMO_PREFIX = "larkwatch-demo-"
+BACKUP_MANIFEST = "backup.json"
+BACKUP_DRAFT_PREFIX = ".backup-"
 
 
 @dataclass(frozen=True)
@@ -33,7 +35,7 @@ class Home:
 
     @property
     def workspaces(self) -> Path:
-        """For hosted sessions whose expert names no folder."""
+        """Holds the workspaces of hosted sessions whose expert names no folder."""
         return self.path / "workspaces"
 
     @property
@@ -45,12 +47,21 @@ class Home:
         """Copies of the files that wait in the outbox."""
         return self.path / "outbox"
 
+    @property
+    def jobs(self) -> Path:
+        """Scratch folders of the scripts that are running."""
+        return self.path / "jobs"
+
+    @property
+    def backups(self) -> Path:
+        return self.path / "backups"
+
     def folder(self, named: str) -> Path:
-        """A folder as the settings name it: a relative one lies in the home folder."""
+        """Resolves a folder that the settings name. A relative path is relative to the home folder."""
         return self.path / Path(named).expanduser()
 
-    def refuse_if_a_demos(self) -> None:
-        """For whoever finds no server here. A client that was set up for a demo outlives it."""
+    def refuse_if_demo(self) -> None:
+        """Refuses a demo's home folder. Call it when no server runs here: a client set up for a demo outlives it."""
         if self.path.name.startswith(DEMO_PREFIX):
             raise Refusal(
                 f"The demo that used {self.path} has ended: use the command that a new `larkwatch demo` prints, "
@@ -59,7 +70,7 @@ class Home:
 
     def create(self) -> None:
         if not self.path.exists():
-            self.refuse_if_a_demos()
+            self.refuse_if_demo()
         try:
             self.path.mkdir(mode=0o700, parents=True, exist_ok=True)
             self.path.chmod(0o700)
@@ -78,7 +89,7 @@ class Home:
         return self._generated("key")
 
     def node_id(self) -> str:
-        """Names this home's server in claims. A host name would change as a laptop moves."""
+        """The id of this home folder's server in claims. It is random, since a host name changes as a laptop moves."""
         return self._generated("node-id", size=6)
 
     def _generated(self, name: str, size: int = 32) -> str:
@@ -92,6 +103,22 @@ class Home:
         except UnicodeDecodeError:
             raise Refusal(f"{path} is not UTF-8 text: save it as UTF-8.") from None
         raise Refusal(f"{path} is empty: restore it, or delete it to have a new one made.")
+
+
+def entries_of(folder: Path) -> list[Path]:
+    """The entries of a folder. Empty if the folder is missing, or is a symlink."""
+    return list(folder.iterdir()) if folder.is_dir() and not folder.is_symlink() else []
+
+
+def numbered_in(folder: Path) -> list[tuple[int, Path]]:
+    """The entries that are named for a row's id."""
+    return [(int(path.name), path) for path in entries_of(folder) if path.name.isdecimal()]
+
+
+def is_backup(folder: Path) -> bool:
+    """Whether a folder is a backup, even one that has been moved or is still being made."""
+    has_manifest = (folder / BACKUP_MANIFEST).is_file() and (folder / "key").is_file()
+    return has_manifest or folder.name.startswith(BACKUP_DRAFT_PREFIX)
 
 
 def write_private(path: Path, text: str, *, replace: bool = True) -> None:

@@ -8,31 +8,33 @@ Language = Literal["zh", "en"]
 
 
 @dataclass(frozen=True)
-class Phrase:
-    """One thing to say, in both languages."""
+class LocalizedText:
+    """A text in both English and Chinese."""
 
     en: str
     zh: str
 
-    def format(self, **values: object) -> "Phrase":
-        """Fill `{slots}`; a value that is itself a phrase follows the language."""
-        return Phrase(en=self._filled("en", values), zh=self._filled("zh", values))
+    def format(self, **values: object) -> "LocalizedText":
+        """Fill `{slots}`; a value that is itself a `LocalizedText` is inserted in the matching language."""
+        return LocalizedText(en=self._filled("en", values), zh=self._filled("zh", values))
 
     def in_language(self, language: Language) -> str:
         return self.zh if language == "zh" else self.en
 
     def _filled(self, language: Language, values: dict[str, object]) -> str:
         return self.in_language(language).format_map(
-            {k: v.in_language(language) if isinstance(v, Phrase) else v for k, v in values.items()}
+            {k: v.in_language(language) if isinstance(v, LocalizedText) else v for k, v in values.items()}
         )
 
 
-def quoted(typed: str, longest: int = 60) -> Phrase:
+def quoted(typed: str, longest: int = 60) -> LocalizedText:
     """The start of what someone typed, with whatever is unprintable escaped."""
     start = typed[:longest]
-    return Phrase(en=repr(start), zh=f"「{repr(' '.join(start.split()))[1:-1]}」")
+    return LocalizedText(en=repr(start), zh=f"「{repr(' '.join(start.split()))[1:-1]}」")
 
 
-def joined(phrases: Iterable[Phrase | str], separator: str = "\n") -> Phrase:
-    parts = [Phrase(en=part, zh=part) if isinstance(part, str) else part for part in phrases]
-    return Phrase(en=separator.join(part.en for part in parts), zh=separator.join(part.zh for part in parts))
+def joined(phrases: Iterable[LocalizedText | str], separator: str = "\n") -> LocalizedText:
+    parts = [LocalizedText(en=part, zh=part) if isinstance(part, str) else part for part in phrases]
+    return LocalizedText(
+        en=separator.join(part.en for part in parts), zh=separator.join(part.zh for part in parts)
+    )

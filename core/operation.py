@@ -25,8 +25,8 @@ Context = TypeVar("Context")
 Value = TypeVar("Value")
 
 OWNER_ONLY = frozenset({Role.OPERATOR})
-ATTACHED_AGENTS_TOO = frozenset({Role.OPERATOR, Role.AGENT})
-AGENTS_TOO = frozenset(Role)
+OWNER_AND_ATTACHED_AGENTS = frozenset({Role.OPERATOR, Role.AGENT})
+ALL_ROLES = frozenset(Role)
 
 
 def _decoded(value: Any) -> Any:
@@ -111,7 +111,7 @@ class Operation(Generic[Context]):
     def tool(
         cls, function: Callable[[Context, Caller, Any], Awaitable[Result]], *, read_only: bool = False
     ) -> "Operation[Context]":
-        return cls.of(function, roles=AGENTS_TOO, is_tool=True, read_only=read_only)
+        return cls.of(function, roles=ALL_ROLES, is_tool=True, read_only=read_only)
 
     async def call(self, context: Context, caller: Caller, given: Mapping[str, Any]) -> Result:
         if caller.role not in self.roles:
@@ -134,3 +134,34 @@ class Operation(Generic[Context]):
         known = self.arguments.model_fields
         hint = f": the nearest is `{nearest(path, known)}`" if known and len(problem["loc"]) == 1 else ""
         return f"`{path}` is not an argument of {self.name}{hint}."
+
+
+Schema = dict[str, Any]
+ANY_ITEM: Schema = {"anyOf": [{"type": kind} for kind in ("object", "string", "number", "boolean")]}
+"""The schema for a list's items of any type, since some model providers refuse a list whose items have no type."""
+
+
+def input_schema(arguments: type[BaseModel]) -> Schema:
+    schema = arguments.model_json_schema()
+    plain = _plain(schema, schema.pop("$defs", {}))
+    plain.pop("description", None)
+    return plain
+
+
+def _plain(schema: Schema, definitions: dict[str, Schema]) -> Schema:
+    schema = dict(schema)
+    if reference := schema.pop("$ref", None):
+        schema = definitions[reference.rsplit("/", 1)[1]] | schema
+    if choices := schema.pop("anyOf", None):
+        kept = [_plain(choice, definitions) for choice in choices if choice != {"type": "null"}]
+        schema = (kept[0] if len(kept) == 1 else {"anyOf": kept}) | schema
+    schema.pop("title", None)
+    if schema.get("default") in (None, []):
+        schema.pop("default", None)
+    if "items" in schema:
+        schema["items"] = _plain(schema["items"] or ANY_ITEM, definitions)
+    if "properties" in schema:
+        schema["properties"] = {name: _plain(one, definitions) for name, one in schema["properties"].items()}
+    if schema.get("type") == "object":
+        schema.setdefault("required", [])  # Moonshot is reported to refuse an object without it.
+    return schema

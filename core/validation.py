@@ -1,4 +1,4 @@
-"""Turns pydantic's findings into sentences."""
+"""Turns pydantic's validation errors into sentences."""
 
 import difflib
 from collections.abc import Iterable
@@ -14,14 +14,14 @@ def cause_of(problem: ErrorDetails) -> str:
 
 
 def path_of(problem: ErrorDetails) -> str:
-    """Where the value stands, as in `fields[0].label`."""
+    """The path of the invalid value, as in `fields[0].label`."""
     return "".join(f"[{part}]" if isinstance(part, int) else f".{part}" for part in problem["loc"]).lstrip(
         "."
     )
 
 
 def nearest(word: str, known: Iterable[str]) -> str:
-    """Letter case and full-width letters make no difference."""
+    """The name in `known` that is most like `word`. Letter case and full-width letters make no difference."""
     by_plain = {_plain(name): name for name in known}
     return by_plain[difflib.get_close_matches(_plain(word), by_plain, n=1, cutoff=0)[0]]
 

@@ -8,7 +8,7 @@ from importlib.resources import files
 from zoneinfo import ZoneInfo
 
 from core.errors import Refusal
-from core.language import Phrase, quoted
+from core.language import LocalizedText, quoted
 
 # For each zone: the nicknames, abbreviations and standard offset by which people mean it.
 _ALSO_KNOWN_AS = {
@@ -35,11 +35,11 @@ _ALSO_KNOWN_AS = {
 # IANA lists these, but the first two ignore summer time, which few who type them expect.
 _MISLEADING = ("EST", "MST", "Factory")
 _OFFSET = re.compile(r"(?:utc|gmt)?_?([-+])_?(\d\d?)(?::?(\d\d))?")
-_NO_SUCH_ZONE = Phrase(
+_NO_SUCH_ZONE = LocalizedText(
     en="{name} is not a time zone's Area/City name; {advice}",
     zh="{name}不是「地区/城市」形式的时区名称，{advice}",
 )
-_USE_ONE_LIKE = Phrase(en="use one like Asia/Shanghai.", zh="请写成 Asia/Shanghai 这样的形式。")
+_USE_ONE_LIKE = LocalizedText(en="use one like Asia/Shanghai.", zh="请写成 Asia/Shanghai 这样的形式。")
 
 
 def parse_zone(name: str) -> ZoneInfo:
@@ -47,7 +47,7 @@ def parse_zone(name: str) -> ZoneInfo:
     if known := _zone_names().get(key):
         return ZoneInfo(known)
     suggestions = _suggestions(key[:60])
-    did_you_mean = Phrase(
+    did_you_mean = LocalizedText(
         en=f"did you mean {' or '.join(suggestions)}?", zh=f"你是指 {' 或 '.join(suggestions)} 吗？"
     )
     raise Refusal(

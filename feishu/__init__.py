@@ -1,1 +1,1 @@
-"""The platform: event models, crypto, long connection, REST client and message content."""
+"""Access to Feishu: event models, crypto, long connection, REST client and message content."""

@@ -5,13 +5,13 @@ from datetime import timedelta
 from urllib.parse import quote
 
 from core.clock import Clock
-from feishu.calls import Calls
+from core.lenient_json import JsonObject, as_object, as_text
+from feishu.calls import ApiCalls
 from feishu.errors import FeishuError, MissingScope
-from feishu.lenient import JsonObject, as_object, as_text
 from feishu.transport import Request
 
 CARDS = "/open-apis/cardkit/v1/cards"
-STREAMING_LASTS = timedelta(minutes=10)
+MAX_STREAMING_TIME = timedelta(minutes=10)
 SCOPE_RECHECKED_AFTER = timedelta(hours=1)
 # Feishu's default, 14 characters a second, falls far behind a model.
 TYPEWRITER = {"print_frequency_ms": {"default": 30}, "print_step": {"default": 2}, "print_strategy": "fast"}
@@ -20,20 +20,20 @@ _to_json = json.JSONEncoder(ensure_ascii=False, separators=(",", ":")).encode
 
 
 class CardKit:
-    """Each call makes one attempt. Feishu applies a change only if its `sequence` is the card's highest yet."""
+    """The CardKit API. No call is retried. Feishu applies a change only if its `sequence` is the card's highest yet."""
 
-    def __init__(self, calls: Calls, clock: Clock) -> None:
+    def __init__(self, calls: ApiCalls, clock: Clock) -> None:
         self._calls, self._clock = calls, clock
         self._recheck_at = clock.now()
         self.was_refused = False
-        """The app has lacked the scope at some time since we started."""
+        """Whether Feishu has refused to create a card for a missing scope since this process started."""
 
     @property
-    def is_worth_trying(self) -> bool:
+    def may_be_available(self) -> bool:
         return not self.was_refused or self._clock.now() >= self._recheck_at
 
     async def create(self, card: JsonObject, *, urgent: bool = False) -> str:
-        """A streaming card, which nobody sees until `message_content` of its id is sent."""
+        """Creates a streaming card and returns its id. Nobody sees it until `message_content(card_id)` is sent."""
         request = Request("card_create", "POST", CARDS, body=_packed(card, streaming=True))
         try:
             answer = await self._calls.write(request, urgent=urgent)
@@ -47,7 +47,7 @@ class CardKit:
     async def type_out(
         self, card_id: str, element_id: str, text: str, *, sequence: int, urgent: bool = False
     ) -> None:
-        """`text` is the element's whole text. Whatever extends the last one is typed out."""
+        """Sets an element's whole text. What it adds to the previous text appears with a typewriter effect."""
         path = f"{_card_path(card_id)}/elements/{element_id}/content"
         request = Request("card_content", "PUT", path, body={"content": text, "sequence": sequence})
         await self._calls.write(request, target=f"card {card_id}", urgent=urgent)

@@ -9,18 +9,17 @@ from typing import Literal, Self
 from urllib.parse import quote
 
 from core.clock import Clock
+from core.lenient_json import JsonObject, as_int, as_list, as_object, as_text
 from feishu import files
-from feishu.calls import Calls
+from feishu.calls import ApiCalls, TenantTokens
 from feishu.cardkit import CardKit
-from feishu.codes import NO_TOPIC_POSSIBLE
 from feishu.drive import Drive
+from feishu.error_codes import NO_TOPIC_POSSIBLE
 from feishu.errors import FeishuError
 from feishu.events import MalformedEvent
 from feishu.files import Download as Download
-from feishu.lenient import JsonObject, as_int, as_list, as_object, as_text
 from feishu.messages import Message
 from feishu.oauth import OAuth
-from feishu.tokens import Tokens
 from feishu.transport import Request, Transport
 
 IM = "/open-apis/im/v1"
@@ -42,24 +41,38 @@ class AppInfo:
     owner_open_id: str | None
     scopes: frozenset[str]
     user_scopes: frozenset[str] | None = None
-    """Those that a person can authorise. None if Feishu does not say which kind each scope is."""
+    """The scopes that a person can authorise. None if Feishu does not say which kind each scope is."""
+    version_id: str | None = None
+    """The published version."""
+    callbacks: frozenset[str] | None = None
+    callback_transport: str | None = None
+
+
+@dataclass(frozen=True)
+class ScopeGrants:
+    """The app's own scopes, by whether the organisation has granted them."""
+
+    granted: frozenset[str]
+    pending: frozenset[str]
 
 
 @dataclass(frozen=True)
 class ChatInfo:
     name: str
     topic_mode: bool
+    is_our_group: bool = True
+    """Whether it is a group that the bot is in. To an outsider, Feishu does not give a chat's mode."""
 
 
 @dataclass(frozen=True)
 class Page:
     messages: list[Message]
     page_token: str | None
-    """None on the last page. An earlier page can be empty."""
+    """The token of the next page, or None on the last page. An earlier page can be empty."""
 
 
 class FeishuClient:
-    """Use it as an async context manager. Reads retry briefly; writes make one attempt."""
+    """The REST client. Use it as an async context manager. Reads retry briefly; writes make one attempt."""
 
     def __init__(
         self,
@@ -76,8 +89,8 @@ class FeishuClient:
             base_url=base_url, app_id=app_id, app_secret=app_secret, clock=clock, on_call=on_call
         )
         self._app_secret = app_secret
-        self._tokens = Tokens(self.transport, app_id=app_id, app_secret=app_secret, clock=clock)
-        self.calls = Calls(self.transport, self._tokens, clock)
+        self._tokens = TenantTokens(self.transport, app_id=app_id, app_secret=app_secret, clock=clock)
+        self.calls = ApiCalls(self.transport, self._tokens, clock)
         self.oauth = OAuth(
             self.transport,
             self.calls,
@@ -101,7 +114,7 @@ class FeishuClient:
         await self._tokens.get()
 
     async def connection_endpoint(self) -> JsonObject:
-        """Where to dial the long connection. The URL in it is a secret."""
+        """Fetches the long connection's URL and client settings. The URL is a secret."""
         body = {"AppID": self.app_id, "AppSecret": self._app_secret}
         request = Request("connection_endpoint", "POST", "/callback/ws/endpoint", body=body)
         return _data(await self.transport.fetch(request))
@@ -123,11 +136,35 @@ class FeishuClient:
         member = owner.get("owner_id") if as_int(owner.get("type")) == 2 else None
         entries = [entry for entry in map(as_object, as_list(app.get("scopes"))) if entry.get("scope")]
         says_kinds = any(entry.get("token_types") for entry in entries)
+        callback = as_object(app.get("callback_info"))
         return AppInfo(
             as_text(member or app.get("creator_id")) or None,
             _scopes_for("tenant", entries),
             _scopes_for("user", entries) if says_kinds else None,
+            as_text(app.get("online_version_id")) or None,
+            frozenset(map(as_text, as_list(callback.get("subscribed_callbacks")))) if callback else None,
+            as_text(callback.get("callback_type")) or None,
         )
+
+    async def scope_grants(self) -> ScopeGrants:
+        """Needs no scope, and unlike `app_info` tells a granted scope from one that awaits approval."""
+        answer = await self.calls.read(Request("scope_list", "GET", "/open-apis/application/v6/scopes"))
+        entries = map(as_object, as_list(_data(answer).get("scopes")))
+        own = [entry for entry in entries if entry.get("scope_type") != "user"]
+        granted = frozenset(
+            as_text(one.get("scope_name")) for one in own if as_int(one.get("grant_status")) == 1
+        )
+        return ScopeGrants(granted, frozenset(as_text(one.get("scope_name")) for one in own) - granted)
+
+    async def subscribed_events(self, version_id: str) -> frozenset[str] | None:
+        """The events of a version of the app. None if Feishu does not say."""
+        app, version = path_segment(self.app_id), path_segment(version_id)
+        path = f"/open-apis/application/v6/applications/{app}/app_versions/{version}"
+        answer = await self.calls.read(Request("app_version", "GET", path, {"lang": "en_us"}))
+        events = as_object(_data(answer).get("app_version")).get("event_infos")
+        if events is None:
+            return None
+        return frozenset(as_text(as_object(one).get("event_type")) for one in as_list(events))
 
     async def send(
         self,
@@ -139,7 +176,7 @@ class FeishuClient:
         pace_key: str | None = None,
         urgent: bool = False,
     ) -> Message:
-        """Calls with the same `pace_key`, by default the recipient, share a chat's five messages a second."""
+        """Sends a message. Calls with one `pace_key` (by default the recipient) share a limit of five a second."""
         query = {"receive_id_type": _id_type(receive_id)}
         body = {"receive_id": receive_id, "msg_type": msg_type, "content": content, "uuid": uuid}
         request = Request("send", "POST", f"{IM}/messages", query, body)
@@ -156,7 +193,7 @@ class FeishuClient:
         pace_key: str | None = None,
         urgent: bool = False,
     ) -> Message:
-        """Pass the chat's id as `pace_key`, since Feishu counts replies per chat."""
+        """Replies to a message. Pass the chat's id as `pace_key`, since Feishu counts replies per chat."""
         body: JsonObject = {"msg_type": msg_type, "content": content, "uuid": uuid}
         if in_thread:
             body["reply_in_thread"] = True
@@ -164,7 +201,7 @@ class FeishuClient:
         try:
             return _sent(await self.calls.write(request, target=pace_key or message_id, urgent=urgent))
         except FeishuError as error:
-            if not in_thread or error.code != NO_TOPIC_POSSIBLE:
+            if not in_thread or error.code not in NO_TOPIC_POSSIBLE:
                 raise
         return await self.reply(message_id, msg_type, content, uuid=uuid, pace_key=pace_key, urgent=urgent)
 
@@ -174,10 +211,18 @@ class FeishuClient:
         request = Request("patch_card", "PATCH", _message_path(message_id), body={"content": content})
         await self.calls.write(request, target=f"card {message_id}", urgent=urgent, dispensable=dispensable)
 
+    async def recall(self, message_id: str) -> None:
+        await self.calls.write(Request("recall", "DELETE", _message_path(message_id)))
+
+    async def buzz(self, message_id: str, open_ids: list[str]) -> None:
+        """Marks a message of ours as urgent for up to 200 members of its chat."""
+        path, query = f"{_message_path(message_id)}/urgent_app", {"user_id_type": "open_id"}
+        await self.calls.write(Request("buzz", "PATCH", path, query, {"user_id_list": open_ids}))
+
     async def get_message(
         self, message_id: str, *, card_content: CardContent | None = None, retry: bool = True
     ) -> list[Message]:
-        """The message, and with a merged forward everything inside it."""
+        """Fetches a message. For a merged forward, the list also has every message inside it."""
         query = {"card_msg_content_type": card_content} if card_content else None
         request = Request("get_message", "GET", _message_path(message_id), query)
         return _messages(_data(await self.calls.read(request, retry=retry)))
@@ -195,7 +240,7 @@ class FeishuClient:
         card_content: CardContent | None = None,
         retry: bool = True,
     ) -> Page:
-        """One page of a `chat` or a `thread`. The bounds count in whole seconds."""
+        """Fetches one page of the history of a `chat` or a `thread`. `start` and `end` count in whole seconds."""
         query = {
             "container_id_type": container_type,
             "container_id": container_id,
@@ -212,7 +257,7 @@ class FeishuClient:
         request = Request("list_messages", "GET", f"{IM}/messages", query)
         data = _data(await self.calls.read(request, retry=retry))
         messages = _messages(data)
-        if container_type != "chat":  # Feishu cannot bound a topic's history
+        if container_type != "chat":  # Feishu cannot filter a topic's history by time
             messages = [message for message in messages if _within(message, **bounds)]
         return Page(messages, _next_page(data))
 
@@ -229,7 +274,7 @@ class FeishuClient:
         return _required(_data(await self.calls.write(request)), "image_key")
 
     async def upload_file(self, name: str, data: bytes) -> str:
-        """The key is for a `file` message."""
+        """Uploads a file, and returns the key to send in a `file` message."""
         form = partial(files.file_form, name, data)
         request = Request("upload_file", "POST", f"{IM}/files", form=form, seconds=UPLOAD_SECONDS)
         return _required(_data(await self.calls.write(request)), "file_key")
@@ -237,10 +282,10 @@ class FeishuClient:
     async def get_chat(self, chat_id: str) -> ChatInfo:
         chat = _data(await self.calls.read(Request("get_chat", "GET", f"{IM}/chats/{path_segment(chat_id)}")))
         topic_mode = chat.get("chat_mode") == "topic" or chat.get("group_message_type") == "thread"
-        return ChatInfo(as_text(chat.get("name")), topic_mode)
+        return ChatInfo(as_text(chat.get("name")), topic_mode, chat.get("chat_mode") in ("group", "topic"))
 
     async def chat_members(self, chat_id: str) -> dict[str, str]:
-        """Names by open id. Feishu leaves bots out."""
+        """The names of a chat's members, by open id. Feishu leaves bots out."""
         path = f"{IM}/chats/{path_segment(chat_id)}/members"
         query = {"member_id_type": "open_id", "page_size": "100"}
         names: dict[str, str] = {}
@@ -255,17 +300,22 @@ class FeishuClient:
             query = query | {"page_token": page_token}
 
     async def chat_bots(self, chat_id: str) -> dict[str, str]:
-        """Names by open id, ours among them."""
+        """The names of a chat's bots, including ours, by open id."""
         request = Request("chat_bots", "GET", f"{IM}/chats/{path_segment(chat_id)}/members/bots")
         bots = map(as_object, as_list(_data(await self.calls.read(request)).get("items")))
         return {
             open_id: as_text(bot.get("bot_name")) for bot in bots if (open_id := as_text(bot.get("bot_id")))
         }
 
-    async def add_reaction(self, message_id: str, emoji: str) -> None:
+    async def add_reaction(self, message_id: str, emoji: str) -> str:
+        """Returns the reaction's id."""
         body = {"reaction_type": {"emoji_type": emoji}}
         request = Request("add_reaction", "POST", f"{_message_path(message_id)}/reactions", body=body)
-        await self.calls.write(request)
+        return as_text(_data(await self.calls.write(request)).get("reaction_id"))
+
+    async def remove_reaction(self, message_id: str, reaction_id: str) -> None:
+        path = f"{_message_path(message_id)}/reactions/{path_segment(reaction_id)}"
+        await self.calls.write(Request("remove_reaction", "DELETE", path))
 
 
 def _scopes_for(kind: str, entries: list[JsonObject]) -> frozenset[str]:
@@ -285,7 +335,7 @@ def _id_type(receive_id: str) -> str:
 
 
 def path_segment(identifier: str) -> str:
-    """Ids come from agents too, and must not steer a call to another API."""
+    """Escapes an id for a URL path. Ids come from agents too, and must not redirect a call to another API."""
     if not identifier.strip("."):
         raise FeishuError(f"{identifier[:80]!r} is not a Feishu id.")
     return quote(identifier, safe="", errors="replace")

@@ -7,7 +7,7 @@ from datetime import UTC, datetime
 from html import escape
 from typing import Literal, Self
 
-from feishu.lenient import JsonObject, as_int, as_list, as_object, as_text
+from core.lenient_json import JsonObject, as_int, as_list, as_object, as_text
 
 COMMENT_ADDED = "drive.notice.comment_add_v1"
 HANDLE_PREFIX = "cm_"
@@ -23,7 +23,7 @@ _WHOLE_ENTITIES = re.compile(
 
 
 def handle(*ids: str) -> str:
-    """What stands for a comment where a message id would."""
+    """Builds the id (`cm_…`) that is used for a comment in place of a message id."""
     return HANDLE_PREFIX + "_".join(ids)
 
 
@@ -35,7 +35,7 @@ class Document:
 
 @dataclass(frozen=True)
 class Notification:
-    """Someone was notified of a comment. It holds none of the text."""
+    """The event that says someone was notified of a comment. It has none of the comment's text."""
 
     document: Document
     comment_id: str
@@ -44,11 +44,11 @@ class Notification:
     author: str
     recipient: str
     says_mentioned: bool
-    """Not to be relied on: the reply's own elements decide."""
+    """The event's `is_mentioned` flag. It is unreliable: check the reply's own elements instead."""
 
     @classmethod
     def from_event(cls, event: JsonObject) -> Self | None:
-        """None if it names no comment."""
+        """Parses the event. Returns None if it has no valid document token and comment id."""
         meta = as_object(event.get("notice_meta"))
         fields = event | {name: value for name, value in meta.items() if value}
         token, comment_id, reply_id = (
@@ -67,7 +67,7 @@ class Notification:
 
     @property
     def key(self) -> str:
-        """The same under a new event id. Another person's notification of that reply is not a repeat of ours."""
+        """The deduplication key. It stays the same under a new event id, and differs for each recipient."""
         return handle(self.comment_id, self.reply_id or "0", self.recipient[-6:])
 
 
@@ -102,7 +102,7 @@ class Reply:
         return [element.value for element in self.elements if element.kind == "person"]
 
     def text(self, *, without: Sequence[str] = ()) -> str:
-        """Mentions read `@ou_…`, except those of the people to do `without`."""
+        """The reply as text. Mentions appear as `@ou_…`, and those of the people in `without` are dropped."""
         shown = {"text": "{}", "person": "@{} ", "link": " {} "}
         kept = (one for one in self.elements if one.kind != "person" or one.value not in without)
         return "".join(shown[one.kind].format(one.value) for one in kept).strip()
@@ -113,11 +113,11 @@ class Comment:
     id: str
     quote: str
     is_whole: bool
-    """It is on the document as a whole, and takes no replies."""
+    """Whether it is a comment on the whole document. Such a comment cannot be replied to."""
     is_solved: bool
     replies: tuple[Reply, ...]
     has_more: bool = False
-    """These are only its first replies."""
+    """Whether there are more replies than those in `replies`."""
 
     @classmethod
     def from_item(cls, item: JsonObject) -> Self:

@@ -1,13 +1,13 @@
-"""The calls that work in a comment needs, with the bot's own access. Each returns a model or raises `FeishuError`."""
+"""The document and comment APIs for answering a comment, called as the bot. A failure raises `FeishuError`."""
 
 from collections.abc import AsyncIterator, Sequence
 from dataclasses import dataclass, replace
 from urllib.parse import quote
 
-from feishu.calls import Calls
+from core.lenient_json import JsonObject, as_list, as_object, as_text
+from feishu.calls import ApiCalls
 from feishu.comments import Comment, Document, Reply, content_of
 from feishu.errors import FeishuError, TargetGone
-from feishu.lenient import JsonObject, as_list, as_object, as_text
 from feishu.transport import Request
 
 
@@ -25,11 +25,11 @@ class WikiPage:
 
 
 class Drive:
-    def __init__(self, calls: Calls) -> None:
+    def __init__(self, calls: ApiCalls) -> None:
         self._calls = calls
 
     async def comment(self, document: Document, comment_id: str) -> Comment:
-        """With its first few replies. Only the batch query tells whether a comment is whole, and what it quotes."""
+        """Fetches a comment with its first few replies. Only the batch query gives `is_whole` and `quote`."""
         body = {"comment_ids": [comment_id]}
         request = Request("comment", "POST", f"{_comments(document)}/batch_query", _query(document), body)
         for item in _items(await self._read(request)):
@@ -38,7 +38,7 @@ class Drive:
         raise TargetGone("Feishu does not have that comment; it may have been deleted.")
 
     async def thread(self, document: Document, comment_id: str) -> Comment:
-        """With all its replies, the oldest first."""
+        """Fetches a comment with all its replies, the oldest first."""
         comment = await self.comment(document, comment_id)
         if not comment.has_more and comment.replies:
             return comment
@@ -55,13 +55,13 @@ class Drive:
     async def reply(
         self, document: Document, comment_id: str, text: str, mentions: Sequence[str] = ()
     ) -> str:
-        """Returns the reply's id. Repeating it doubles the reply."""
+        """Replies to a comment, and returns the reply's id. Not idempotent: a retry posts a second reply."""
         body = {"content": content_of(text, mentions)}
         request = Request("comment_reply", "POST", _replies(document, comment_id), _query(document), body)
         return _made(await self._calls.write(request, target=document.token), "reply_id")
 
     async def add_comment(self, document: Document, text: str, mentions: Sequence[str] = ()) -> str:
-        """On the document as a whole. Returns the comment's id. Repeating it doubles the comment."""
+        """Comments on the whole document, and returns the comment's id. Not idempotent: a retry posts a second one."""
         body = {"reply_list": {"replies": [{"content": content_of(text, mentions)}]}}
         request = Request("comment_create", "POST", _comments(document), _query(document), body)
         return _made(await self._calls.write(request, target=document.token), "comment_id")
@@ -76,12 +76,12 @@ class Drive:
     def blocks(self, document: Document) -> AsyncIterator[list[JsonObject]]:
         """A docx's blocks in reading order, a page at a time."""
         path = f"/open-apis/docx/v1/documents/{_segment(document.token)}/blocks"
-        return self._pages(Request("document_blocks", "GET", path, {"page_size": "500"}))
+        return self._pages(Request("list_document_block", "GET", path, {"page_size": "500"}))
 
     async def wiki_page(self, document: Document) -> WikiPage:
-        """By the page's own token, whose type is `wiki`, or by its document's."""
+        """Looks up a wiki page, by its own token (of type `wiki`) or by its document's token."""
         query = {"token": document.token, "obj_type": document.file_type}
-        request = Request("wiki_node", "GET", "/open-apis/wiki/v2/spaces/get_node", query)
+        request = Request("get_node_space", "GET", "/open-apis/wiki/v2/spaces/get_node", query)
         node = as_object((await self._read(request)).get("node"))
         if not (token := as_text(node.get("obj_token"))):
             raise FeishuError("Feishu did not say which document that wiki page is.")
@@ -89,7 +89,7 @@ class Drive:
         return WikiPage(as_text(node.get("node_token")), as_text(node.get("title")), behind)
 
     async def label(self, document: Document) -> Label:
-        """Empty if the bot may not see the document."""
+        """Fetches a document's title and URL. Both are empty if the bot may not see the document."""
         body = {
             "request_docs": [{"doc_token": document.token, "doc_type": document.file_type}],
             "with_url": True,

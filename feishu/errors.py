@@ -1,4 +1,4 @@
-"""How a call to Feishu fails. The text is one sentence with the cause and, where known, the fix."""
+"""The errors of calls to Feishu. Each message is one sentence with the cause and, where known, the fix."""
 
 from core.errors import CallFailed
 
@@ -18,7 +18,7 @@ class FeishuError(CallFailed):
             message, code=code, retryable=retryable, retry_after=retry_after, maybe_applied=maybe_applied
         )
         self.log_id = log_id
-        """What Feishu's support asks for."""
+        """The request's log id (`x-tt-logid`), which Feishu's support asks for."""
 
 
 class Unreachable(FeishuError):
@@ -28,7 +28,7 @@ class Unreachable(FeishuError):
         super().__init__(message, retryable=True, maybe_applied=maybe_applied)
 
 
-class Crowded(FeishuError):
+class CallSkipped(FeishuError):
     """A dispensable call was not made, since others need what is left of the rate limit."""
 
     def __init__(self) -> None:
@@ -50,7 +50,7 @@ class MissingScope(FeishuError):
     ) -> None:
         super().__init__(message, code=code, log_id=log_id)
         self.scopes = scopes
-        """Any one of them is enough."""
+        """The scopes that Feishu named. Granting any one of them is enough."""
 
 
 class QuotaSpent(FeishuError):
@@ -61,8 +61,20 @@ class BadCard(FeishuError):
     """Feishu will not show this card, though it may take the same words as text."""
 
 
+class CardNotReady(BadCard):
+    """Feishu does not know this CardKit card, which happens at times just after it was created."""
+
+
+class CardAlreadySent(BadCard):
+    """A message already shows this CardKit card. Feishu does not say which."""
+
+
 class ContentRefused(FeishuError):
     """The tenant's content policy or leak filter bars these words, in whatever form."""
+
+
+class ReplyRefused(FeishuError):
+    """The message is there, but Feishu takes no reply to it."""
 
 
 class TargetGone(FeishuError):

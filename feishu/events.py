@@ -7,11 +7,21 @@ from typing import Self
 
 from pydantic import BaseModel, Field
 
+from core.lenient_json import (
+    JsonObject,
+    as_list,
+    as_object,
+    as_text,
+    as_time,
+    load_json,
+    object_in,
+    scrubbed,
+)
 from feishu.comments import COMMENT_ADDED, Notification
-from feishu.lenient import JsonObject, as_list, as_object, as_text, as_time, load_json, object_in, scrubbed
 
 MESSAGE_RECEIVED = "im.message.receive_v1"
 MESSAGE_RECALLED = "im.message.recalled_v1"
+BOT_ADDED = "im.chat.member.bot.added_v1"
 BOT_REMOVED = "im.chat.member.bot.deleted_v1"
 CHAT_DISBANDED = "im.chat.disbanded_v1"
 CHAT_UPDATED = "im.chat.updated_v1"
@@ -25,11 +35,11 @@ MAX_EVENT_BYTES = 2 * 2**20
 EVENT_TOO_LARGE = f"The event is over {MAX_EVENT_BYTES // 2**20} MB."
 
 Acknowledge = Callable[[JsonObject | None], Awaitable[None]]
-"""Tells Feishu that an event is ours now, with a callback's answer. Raises `ConnectionError` if it cannot."""
+"""Acknowledges an event to Feishu, with the response if it is a callback. Raises `ConnectionError` if it cannot."""
 
 
 class MalformedEvent(ValueError):
-    """Not something that Feishu would send. The text never repeats the input."""
+    """The input is not a valid Feishu event. The error's message never quotes the input."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -39,10 +49,14 @@ class Envelope:
     created_at: datetime | None
     app_id: str
     event: JsonObject = field(repr=False)
+    create_time: str = field(default="", compare=False)
+    """As Feishu wrote it, in whichever unit."""
+    wire: Callable[[], JsonObject] = field(default=dict, repr=False, compare=False)
+    """Describes the frames or the request that brought it. Only `doctor --full` asks."""
 
     @property
     def key(self) -> str:
-        """What a repeat has in common with the original: a message may come again under a new event id."""
+        """The deduplication key. It is not always the event id: a message may come again under a new one."""
         if self.event_type == MESSAGE_RECEIVED:
             return _id(as_object(self.event.get("message")).get("message_id")) or self.event_id
         return comment.key if (comment := self._comment) else self.event_id
@@ -53,7 +67,7 @@ class Envelope:
 
     @property
     def chat_id(self) -> str | None:
-        """For a comment, its document's token."""
+        """The id of the event's chat or, for a comment, its document's token."""
         if comment := self._comment:
             return comment.document.token
         event = self.event
@@ -66,7 +80,7 @@ class Envelope:
 
     @property
     def is_callback(self) -> bool:
-        """A callback is never resent, and its answer rides on the acknowledgement."""
+        """Whether it is a callback, such as a click. It is never resent, and is answered in the acknowledgement."""
         return self.event_type in CALLBACKS
 
 
@@ -102,11 +116,11 @@ def envelope_of(document: JsonObject) -> Envelope:
         raise MalformedEvent("The event has no usable id or type.")
     if "token" in event:
         event = {name: value for name, value in event.items() if name != "token"}
-    return Envelope(event_id, event_type, as_time(created), as_text(app_id), event)
+    return Envelope(event_id, event_type, as_time(created), as_text(app_id), event, as_text(created))
 
 
 class Click(BaseModel, frozen=True):
-    """Someone used a card. What they typed may be a password, so it stays out of `repr`."""
+    """A click on a card, or a submitted form. What was typed may be a password, so it stays out of `repr`."""
 
     open_id: str
     message_id: str
@@ -157,7 +171,7 @@ class Recall(BaseModel, frozen=True):
 
 
 class ChatChange(BaseModel, frozen=True):
-    """None is whatever did not change."""
+    """A change to a group's name or topic mode. A field that did not change is None."""
 
     name: str | None = None
     topic_mode: bool | None = None
@@ -173,7 +187,7 @@ class ChatChange(BaseModel, frozen=True):
 
 
 def _button_value(value: object) -> JsonObject:
-    """A card that we did not build may carry a string: JSON is opened, other text is kept under `value`."""
+    """A button's value as an object. Others' cards may use a string: JSON is parsed, other text goes under `value`."""
     if (opened := object_in(value)) is not None:
         return opened
     return {} if value in (None, "") else {"value": value}

@@ -1,4 +1,4 @@
-"""Files on their way to and from Feishu."""
+"""Builds the forms that upload files to Feishu, and saves downloads to disk."""
 
 import asyncio
 import secrets
@@ -8,8 +8,8 @@ from urllib.parse import unquote
 
 import aiohttp
 
+from core.lenient_json import scrubbed
 from feishu.errors import FeishuError
-from feishu.lenient import scrubbed
 from feishu.transport import Request, Transport
 
 WRITE_BYTES = 1 << 20
@@ -53,7 +53,7 @@ def file_form(name: str, data: bytes) -> aiohttp.FormData:
 
 
 async def save(transport: Transport, request: Request, token: str, destination: Path) -> Download:
-    """`destination` appears whole or not at all."""
+    """Downloads a file atomically: `destination` appears whole or not at all."""
     async with transport.stream(request, token) as response:
         draft = _Draft(destination)
         try:
@@ -77,7 +77,7 @@ async def save(transport: Transport, request: Request, token: str, destination: 
 
 
 class _Draft:
-    """A file beside the destination, written off the loop."""
+    """A temporary file beside the destination. It is written in a thread, so the event loop is not blocked."""
 
     def __init__(self, destination: Path) -> None:
         self.path = destination.with_name(f".{secrets.token_hex(8)}.part")

@@ -27,7 +27,7 @@ class Frame:
     headers: dict[str, str]
     payload: bytes = field(repr=False)
     rest: bytes = field(repr=False)
-    """Every field but the payload, as it came. An answer repeats them, unknown ones included."""
+    """The raw bytes of every field but the payload. An answer repeats these fields, unknown ones included."""
 
     def answer(self, payload: bytes, *, milliseconds: int) -> bytes:
         return self.rest + _header("biz_rt", str(milliseconds)) + _delimited(_PAYLOAD, payload)
@@ -153,7 +153,7 @@ class _Unfinished:
 
 
 class Reassembler:
-    """Joins a payload that came in several frames. What it gives up on goes unacknowledged, and is resent."""
+    """Joins a payload that came in several frames. One that it drops is not acknowledged, so Feishu resends it."""
 
     MAX_PARTS = 1024
     MAX_UNFINISHED = 256
@@ -161,7 +161,7 @@ class Reassembler:
     PATIENCE = timedelta(seconds=10)
 
     def __init__(self) -> None:
-        self._unfinished: dict[str, _Unfinished] = {}  # the longest untouched comes first
+        self._unfinished: dict[str, _Unfinished] = {}  # the least recently updated comes first
         self.size = 0
 
     def add(self, frame: Frame, now: datetime) -> bytes | None:

@@ -5,8 +5,8 @@ from typing import Literal, Self
 
 from pydantic import BaseModel, Field
 
+from core.lenient_json import JsonObject, as_list, as_object, as_text, as_time
 from feishu.events import MalformedEvent
-from feishu.lenient import JsonObject, as_list, as_object, as_text, as_time
 
 ChatType = Literal["p2p", "group"]
 SenderType = Literal["user", "app", "unknown"]
@@ -22,7 +22,7 @@ class Mention(BaseModel, frozen=True):
     """Empty for @all. History may name a bot by its app id instead."""
     name: str
     is_bot: bool = False
-    """False also when Feishu does not say, as history seldom does."""
+    """Whether a bot is mentioned. Also False when Feishu does not say, which is usual in history."""
 
     @classmethod
     def from_entry(cls, entry: JsonObject) -> Self:
@@ -40,7 +40,7 @@ class Message(BaseModel, frozen=True):
     message_id: str
     chat_id: str = ""
     chat_type: ChatType | None = None
-    """Only events say."""
+    """None for a message read from history: only events include it."""
     sender_id: str = ""
     """An open id, except that history names an app by its app id. Empty for system messages."""
     sender_type: SenderType = "unknown"
@@ -71,7 +71,7 @@ class Message(BaseModel, frozen=True):
 
     @classmethod
     def from_stored(cls, payload: JsonObject) -> Self:
-        """From the inbox, which holds an event as it came, or under `history` a message that was read."""
+        """Parses an inbox payload: an event as it was pushed or, under the key `history`, a message from history."""
         return cls.model_validate(payload["history"]) if "history" in payload else cls.from_event(payload)
 
     @classmethod
@@ -119,7 +119,7 @@ class Message(BaseModel, frozen=True):
         )
 
     def naming(self, app_id: str, open_id: str) -> Self:
-        """With a bot that history mentions by its app id mentioned as an event would."""
+        """A copy whose mentions of `app_id` use `open_id`. History may name a bot by app id, and events by open id."""
         if not self.mentions_id(app_id):
             return self
         mentions = tuple(

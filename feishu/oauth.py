@@ -6,9 +6,9 @@ from functools import partial
 
 import aiohttp
 
-from feishu.calls import Calls
+from core.lenient_json import JsonObject, as_int, as_object, as_text
+from feishu.calls import ApiCalls
 from feishu.errors import FeishuError
-from feishu.lenient import JsonObject, as_int, as_object, as_text
 from feishu.transport import Request, Transport
 
 TOKEN_PATH = "/open-apis/authen/v2/oauth/token"
@@ -45,12 +45,12 @@ class OAuthError(FeishuError):
     def __init__(self, message: str, *, error: str, code: int | None) -> None:
         super().__init__(message, code=code, retryable=code in TRY_AGAIN)
         self.error = error
-        """OAuth's name for it, such as `authorization_pending`."""
+        """The OAuth error code, such as `authorization_pending`."""
 
 
 class OAuth:
     def __init__(
-        self, transport: Transport, calls: Calls, *, accounts_url: str, app_id: str, app_secret: str
+        self, transport: Transport, calls: ApiCalls, *, accounts_url: str, app_id: str, app_secret: str
     ) -> None:
         self._transport, self._calls, self._accounts_url = transport, calls, accounts_url
         self._app_id, self._app_secret = app_id, app_secret
@@ -78,13 +78,13 @@ class OAuth:
         )
 
     async def collect(self, device_code: str) -> UserTokens:
-        """Raises `OAuthError` until someone has approved."""
+        """Exchanges the device code for tokens. Raises `OAuthError` until someone has approved."""
         form = self._client | {"grant_type": DEVICE_GRANT, "device_code": device_code}
         request = Request("device_token", "POST", TOKEN_PATH, form=partial(aiohttp.FormData, form))
         return _tokens(await self._ask(request, "access_token", device_code))
 
     async def refresh(self, refresh_token: str) -> UserTokens:
-        """One attempt, since a refresh token works once."""
+        """Exchanges the refresh token for new tokens. It never retries, since a refresh token works only once."""
         body = self._client | {"grant_type": "refresh_token", "refresh_token": refresh_token}
         request = Request("refresh_token", "POST", TOKEN_PATH, body=body)
         return _tokens(await self._ask(request, "access_token", refresh_token))

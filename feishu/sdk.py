@@ -16,16 +16,16 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
+from core.lenient_json import JsonObject
 from feishu.client import path_segment
 from feishu.errors import FeishuError
-from feishu.lenient import JsonObject
 from feishu.transport import Request
 
 Models = Any
 """One API's classes, such as `CreateTaskRequest`. The SDK ships no type information."""
 
 _SDK = "lark_oapi"
-# The models take only enums from the core package, whose own start brings a cipher and two HTTP clients.
+# The models take only enums from the core package, whose `__init__` imports a cipher and two HTTP clients.
 _STAND_INS = {f"{_SDK}.core": f"{_SDK}.core.enum"}
 
 _modules: dict[str, ModuleType] = {}
@@ -38,14 +38,14 @@ async def load(api: str) -> Models:
     return _apis.get(api) or await asyncio.to_thread(_load, api)
 
 
-def folder() -> Path:
+def _folder() -> Path:
     package = importlib.util.find_spec(_SDK)
     assert package and package.origin, "lark-oapi is a dependency"
     return Path(package.origin).parent
 
 
 def request_of(typed: Any) -> Request:
-    """What one of the SDK's builders built, for our transport."""
+    """Converts a request from one of the SDK's builders to our `Request`."""
     path = re.sub(r":(\w+)", lambda slot: path_segment(str(typed.paths[slot[1]])), typed.uri)
     query = {name: value.lower() if value in ("True", "False") else value for name, value in typed.queries}
     name = re.sub(r"(?<!^)(?=[A-Z])", "_", type(typed).__name__.removesuffix("Request")).lower()
@@ -92,14 +92,14 @@ def _module(name: str) -> ModuleType:
 
 
 def _source_of(name: str) -> Path:
-    path = folder().joinpath(*name.split(".")[1:])
+    path = _folder().joinpath(*name.split(".")[1:])
     return path / "__init__.py" if path.is_dir() else path.with_suffix(".py")
 
 
 def _import(
     name: str, scope: Any = None, local: Any = None, wanted: Sequence[str] = (), level: int = 0
 ) -> ModuleType:
-    """What an `import` statement does within those modules."""
+    """The `__import__` of the privately loaded SDK modules. It loads their SDK imports privately too."""
     if level:
         return _module(importlib.util.resolve_name("." * level + name, scope["__package__"]))
     return _module(name) if name.startswith(f"{_SDK}.") else __import__(name, scope, local, wanted)

@@ -1,4 +1,4 @@
-"""One pooled HTTP session, and one exchange on it. Every way that it can fail becomes a `FeishuError`."""
+"""Sends single HTTP requests to Feishu over one pooled session. Every failure becomes a `FeishuError`."""
 
 import json
 from collections.abc import AsyncIterator, Callable, Mapping
@@ -10,19 +10,19 @@ import aiohttp
 from yarl import URL
 
 from core.clock import Clock
-from feishu.codes import Failure
+from core.lenient_json import JsonObject, as_int, as_text, object_in
+from core.network import http_session
+from feishu.error_codes import ErrorResponse
 from feishu.errors import FeishuError, Unreachable
-from feishu.lenient import JsonObject, as_int, as_text, object_in
-from feishu.metering import Meter, kind_of
-from feishu.proxies import proxy_for
+from feishu.quota import QuotaMeter, kind_of
 
 Outcome = TypeVar("Outcome", FeishuError, None)
 
 CALL_SECONDS = 15.0
-# The only timeout on real time. It is shorter than a call's, and so tells "never left" from "never answered".
+# The only timeout on real time. It is shorter than a call's, and so tells "never sent" from "never answered".
 CONNECT_SECONDS = 8.0
 
-_NEVER_LEFT = (
+_NOT_SENT_ERRORS = (
     aiohttp.ClientConnectorError,
     aiohttp.ConnectionTimeoutError,
     aiohttp.ClientHttpProxyError,
@@ -41,7 +41,7 @@ class Request:
     query: Mapping[str, str] | None = None
     body: JsonObject | None = field(default=None, repr=False)
     form: Callable[[], aiohttp.FormData] | None = None
-    """A function, because a form can be sent only once."""
+    """Builds the form body. It is a function because a `FormData` can be sent only once."""
     seconds: float = CALL_SECONDS
     user_token: str | None = field(default=None, repr=False)
     """Makes the call as that person, instead of as the app."""
@@ -65,31 +65,28 @@ class Transport:
         self._prefix = str(self._base_url).rstrip("/")
         self._grant_page = f"{self._prefix}/app/{app_id}/auth"
         self._app_secret, self._clock, self._on_call = app_secret, clock, on_call
-        self.meter = Meter(clock)
-        self._proxy = proxy_for(self._base_url)
-        self._session: aiohttp.ClientSession | None = None
+        self.meter = QuotaMeter(clock)
+        self._sessions: dict[tuple[str, str | None], aiohttp.ClientSession] | None = None
 
     def open(self) -> None:
-        self._session = aiohttp.ClientSession(
-            connector=aiohttp.TCPConnector(limit=0, ttl_dns_cache=60),  # pacing bounds the connections
-            timeout=aiohttp.ClientTimeout(total=None, connect=CONNECT_SECONDS),
-            cookie_jar=aiohttp.DummyCookieJar(),
-            headers={"User-Agent": "larkwatch"},
-        )
+        self._sessions = {}
 
     async def close(self) -> None:
-        session, self._session = self._session, None
-        if session:
+        sessions, self._sessions = self._sessions, None
+        for session in (sessions or {}).values():
             await session.close()
 
-    @property
-    def session(self) -> aiohttp.ClientSession:
-        if self._session is None:
+    def session_for(self, url: URL) -> aiohttp.ClientSession:
+        """The API, the accounts and the long connection have a host each, and so perhaps a proxy each."""
+        if self._sessions is None:
             raise Unreachable("The Feishu client is not open.")
-        return self._session
+        if (origin := (url.scheme, url.raw_host)) not in self._sessions:
+            timeout = aiohttp.ClientTimeout(total=None, connect=CONNECT_SECONDS)
+            self._sessions[origin] = http_session(url, timeout=timeout, headers={"User-Agent": "larkwatch"})
+        return self._sessions[origin]
 
     async def fetch(self, request: Request, token: str | None = None) -> JsonObject:
-        """The whole of a successful answer, since some APIs put their result beside `data`."""
+        """Sends the request and returns the whole response body, since some APIs put their result outside `data`."""
         try:
             async with self._clock.timeout(request.seconds), await self._send(request, token) as response:
                 body = object_in(await response.read())
@@ -100,8 +97,16 @@ class Transport:
         self._metered(request, None)
         return body
 
+    async def exchange(self, request: Request, token: str | None) -> tuple[int, JsonObject]:
+        """Sends the request and returns the status and the body, whether or not they report success."""
+        try:
+            async with self._clock.timeout(request.seconds), await self._send(request, token) as response:
+                return response.status, object_in(await response.read()) or {}
+        except (aiohttp.ClientError, OSError) as error:
+            raise unreachable(self._base_url, error) from None
+
     async def fetch_oauth(self, request: Request) -> JsonObject:
-        """OAuth says how it went in the body, under any status."""
+        """Sends an OAuth request and returns its body, which reports success or failure even with a 4xx status."""
         try:
             async with self._clock.timeout(request.seconds), await self._send(request, None) as response:
                 body = object_in(await response.read())
@@ -114,7 +119,7 @@ class Transport:
 
     @asynccontextmanager
     async def stream(self, request: Request, token: str) -> AsyncIterator[aiohttp.ClientResponse]:
-        """A successful response whose body is still to come, through `next_chunk`."""
+        """Sends the request and yields a successful response. Read its body with `next_chunk`."""
         try:
             async with self._clock.timeout(request.seconds):
                 response = await self._send(request, token)
@@ -130,7 +135,7 @@ class Transport:
             yield response
 
     async def next_chunk(self, response: aiohttp.ClientResponse) -> bytes:
-        """Empty at the end. A big file may take any time, as long as it keeps coming."""
+        """The body's next chunk, or empty at the end. The timeout is per chunk, so a big file may take any time."""
         try:
             async with self._clock.timeout(CALL_SECONDS):
                 return await response.content.readany()
@@ -150,13 +155,13 @@ class Transport:
             headers["Content-Type"] = "application/json; charset=utf-8"
         if self._on_call:
             self._on_call(request.api)
-        return await self.session.request(
+        url = URL((request.host or self._prefix) + request.path, encoded=True)
+        return await self.session_for(url).request(
             request.method,
-            URL((request.host or self._prefix) + request.path, encoded=True),
+            url,
             params=request.query,
             data=data,
             headers=headers,
-            proxy=self._proxy,
             allow_redirects=data is None,  # a body may hold the app's secret
         )
 
@@ -177,7 +182,7 @@ class Transport:
         said = as_text(body.get("msg"))
         for secret in filter(None, (self._app_secret, token)):
             said = said.replace(secret, "***")
-        failure = Failure(
+        failure = ErrorResponse(
             status,
             body | {"msg": said},
             log_id=response.headers.get("x-tt-logid"),
@@ -187,15 +192,15 @@ class Transport:
 
 
 def unreachable(url: URL, error: BaseException) -> Unreachable:
-    """Says what happened in our own words: aiohttp's repeat URLs, and those can hold secrets."""
+    """Converts a network error to `Unreachable`, in our own words: aiohttp's messages quote URLs with secrets."""
     return Unreachable(
         f"Could not reach Feishu at {url.host} ({reason_of(error)}); check the network and any proxy.",
-        maybe_applied=may_have_left(error),
+        maybe_applied=may_have_been_sent(error),
     )
 
 
-def may_have_left(error: BaseException) -> bool:
-    return not isinstance(error, _NEVER_LEFT)
+def may_have_been_sent(error: BaseException) -> bool:
+    return not isinstance(error, _NOT_SENT_ERRORS)
 
 
 def reason_of(error: BaseException) -> str:

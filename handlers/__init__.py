@@ -1,1 +1,1 @@
-"""What to do about each event, click and operation: a package per feature."""
+"""What to do about each event, click and operation. Each package declares its features in `features.py`."""

@@ -3,9 +3,9 @@
 from collections.abc import Iterable
 
 from sandbox.errors import ClientRefusal
-from sandbox.state.grants import DeviceRequest, Grants
 from sandbox.state.members import Member
 from sandbox.state.tenant import Tenant
+from sandbox.state.tokens import DeviceRequest, Grants
 
 
 class Authorisation:

@@ -10,8 +10,8 @@ from aiohttp import web
 
 from sandbox.api.oauth import CONSENT_PAGE
 from sandbox.authorisation import Authorisation
-from sandbox.state.grants import DeviceRequest
 from sandbox.state.tenant import Tenant
+from sandbox.state.tokens import DeviceRequest
 
 HEADERS = {
     "Content-Security-Policy": (

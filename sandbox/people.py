@@ -78,6 +78,29 @@ class Speaker(Member):
         key = self._tenant.store("file", name, data)
         return await self.sends("file", {"file_key": key, "file_name": name}, **where)
 
+    async def sends_files(
+        self, text: str, files: Mapping[str, bytes | None], **where: Unpack[Placement]
+    ) -> Message:
+        """Files in one bubble with their caption, which makes a post. None stands for a folder."""
+        tenant = self._tenant
+        listed = [
+            {
+                "file_key": tenant.new_id("file_v3_") if data is None else tenant.store("file", name, data),
+                "file_name": name,
+                "is_folder": data is None,
+            }
+            for name, data in files.items()
+        ]
+        rows = [[{"tag": "text", "text": text}]] if text else []
+        return await self.sends("post", {"title": "", "content": rows, "files": listed}, **where)
+
+    async def sends_voice(self, data: bytes, words: str = "", **where: Unpack[Placement]) -> Message:
+        """A voice message. The app gets its `words` only with the quirk `voice_has_transcript`."""
+        content: Json = {"file_key": self._tenant.store("file", "voice", data), "duration": 2000}
+        if self._tenant.quirks.voice_has_transcript:
+            content["speech_to_text"] = words
+        return await self.sends("audio", content, **where)
+
     async def forwards(self, messages: Sequence[Message], **where: Unpack[Placement]) -> Message:
         message = self._post("merge_forward", {"content": FORWARD_PLACEHOLDER}, (), where)
         message.forwarded = tuple(

@@ -30,6 +30,7 @@ class Quirks:
     post_content_v2: bool = False
     post_locale_wrapper: bool = False
     webhook_bot_events: bool = False
+    voice_has_transcript: bool = False  # A voice message's content has `speech_to_text`, which no doc lists.
 
     # Clicks.
     submit_drops_value: bool = False
@@ -43,6 +44,8 @@ class Quirks:
     reject_unknown_properties: bool = True
     max_tables: int = 3  # The docs allow 5; failure has been measured at 4.
     late_stream_updates_vanish: bool = False  # They succeed and never show, instead of failing.
+    new_card_lag: float = 0  # Seconds for which a new CardKit card cannot be sent: 230099 with 11310.
+    repeated_card_id_fails: bool = False  # Even under the same `uuid`: 230099 with 200780.
 
     # A person's authorisation and their own data.
     device_poll_status: Literal[400, 200] = 400  # Of a poll that is answered with `error`.
@@ -62,6 +65,13 @@ class Quirks:
     comment_element_limit: int = 1000  # The docs allow 10,000 characters; the official CLI, 1,000.
     comment_text_reads: Literal["as_sent", "plain", "escaped"] = "as_sent"
     written_reply_lag: float = 0  # Seconds before a comment or reply made through the API can be read back.
+    slides_and_bitable_take_replies: bool = False  # The docs list neither, nor bitable for reading.
+
+    # Making an app by a scan, and reading its configuration.
+    cli_page_honours_addons: bool = True
+    app_info_lists_pending_scopes: bool = True  # Those that await an administrator's approval.
+    scope_list_names_kinds: bool = True  # `scope_type` is in the SDK, and not in the docs.
+    app_info_has_callbacks: bool = True  # Nor is `callback_info`.
 
     # The REST API.
     rate_limits: bool = True

@@ -12,8 +12,10 @@ from urllib.parse import parse_qs, urlsplit
 
 from aiohttp import web
 
+from sandbox import scopes
 from sandbox.errors import ClientRefusal
 from sandbox.faults import Faults
+from sandbox.state.configuration import CLICKS, MESSAGES
 from sandbox.state.members import Member
 from sandbox.state.tenant import Tenant
 from sandbox.wire import Json, parse_object
@@ -21,6 +23,7 @@ from sandbox.wire import Json, parse_object
 ROUTE = "registration"
 PATH = "/oauth/v1/app/registration"
 PAGE = "/page/launcher"
+CLI_PAGE = "/page/cli"
 BEGIN = {"archetype": "PersonalAgent", "auth_method": "client_secret"}
 ADDON_LISTS = {"scopes.tenant", "scopes.user", "events.items.tenant", "events.items.user", "callbacks.items"}
 
@@ -44,9 +47,12 @@ class Registration:
     def __init__(self, tenant: Tenant, faults: Faults) -> None:
         self._tenant, self._faults = tenant, faults
         self._applications: dict[str, Application] = {}
+        self._keeps_template = True
         self.interval: float = 5
         self.lifetime = 600
         self.polls = 0
+        self.needs_approval: set[str] = set()
+        """The scopes that a scan leaves waiting for an administrator."""
         self.asked_for: dict[str, list[str]] = {}
         """The lists in the last scanned code, by path, such as `scopes.tenant`."""
 
@@ -54,12 +60,26 @@ class Registration:
         app.router.add_post(PATH, self._serve)
 
     def approve(self, url: str, by: Member, *, brand: Brand = "feishu") -> None:
-        """Scan and confirm. The app becomes theirs, with the scopes that the code asked for and no others."""
-        application = self._scan(url)
+        """Scan and confirm. A new app is theirs, with the base template; the code's addons come on top."""
+        tenant, configuration, link = self._tenant, self._tenant.configuration, urlsplit(url)
+        if brand == "lark" and link.path == PAGE:
+            raise ClientRefusal("link expired")  # As Lark's launcher is reported to say of any code.
+        application, query = self._scan(url), parse_qs(link.query)
         application.state, application.brand = "approved", brand
-        self._tenant.owner_id = by.open_id
-        self._tenant.scopes = set(self.asked_for.get("scopes.tenant", ()))
-        self._tenant.grants.enabled = set(self.asked_for.get("scopes.user", ()))
+        addons = self.asked_for if link.path == PAGE or tenant.quirks.cli_page_honours_addons else {}
+        if query.get("clientID") != [tenant.app_id] or "createOnly" in query:
+            tenant.owner_id, tenant.grants.enabled = by.open_id, set()
+            tenant.scopes = set(scopes.BASE_TEMPLATE if self._keeps_template else ())
+            configuration.events = {MESSAGES} if self._keeps_template else set()
+            configuration.callbacks = {CLICKS} if self._keeps_template else set()
+            configuration.callback_type = "websocket"
+        added = set(addons.get("scopes.tenant", ())) - tenant.scopes
+        tenant.scopes |= added - self.needs_approval
+        configuration.pending_scopes |= added & self.needs_approval
+        if tenant.grants.enabled is not None:
+            tenant.grants.enabled |= set(addons.get("scopes.user", ()))
+        configuration.events |= set(addons.get("events.items.tenant", ()))
+        configuration.callbacks |= set(addons.get("callbacks.items", ()))
 
     def deny(self, url: str) -> None:
         self._scan(url).state = "denied"
@@ -72,11 +92,13 @@ class Registration:
         link = urlsplit(url)
         query = {name: values[0] for name, values in parse_qs(link.query).items()}
         found = next((a for a in self._applications.values() if a.user_code == query.get("user_code")), None)
-        if link.path != PAGE or found is None:
+        if link.path not in (PAGE, CLI_PAGE) or found is None:
             raise ClientRefusal("this is not a link that the platform gave out")
         if found.state != "pending" or self._tenant.clock.now() >= found.expires_at:
             raise ClientRefusal("this link is used or has expired")
-        self.asked_for = _addons(query["addons"]) if "addons" in query else {}
+        addons = _addons(query["addons"]) if "addons" in query else {}
+        self._keeps_template = addons.pop("preset", True) is not False
+        self.asked_for = _lists_in(addons, "")
         return found
 
     async def _serve(self, http: web.Request) -> web.Response:
@@ -113,6 +135,7 @@ class Registration:
         self._applications[device_code] = Application(user_code, expires_at, wants_open_id)
         return {
             "device_code": device_code,
+            "user_code": user_code,
             "verification_uri_complete": f"http://{host}{PAGE}?user_code={user_code}",
             "interval": self.interval,
             "expires_in": self.lifetime,
@@ -140,14 +163,14 @@ class Registration:
         return {"client_id": tenant.app_id, "client_secret": tenant.app_secret, "user_info": user}
 
 
-def _addons(encoded: str) -> dict[str, list[str]]:
+def _addons(encoded: str) -> Json:
     try:
         addons = parse_object(gzip.decompress(base64.urlsafe_b64decode(encoded + "==")))
     except (ValueError, OSError, EOFError, zlib.error):
         addons = None
     if addons is None or not re.fullmatch(r"[\w-]+", encoded):
         raise ClientRefusal("addons is not a gzipped JSON object in unpadded base64url")
-    return _lists_in({name: value for name, value in addons.items() if name != "preset"}, "")
+    return addons
 
 
 def _lists_in(value: object, path: str) -> dict[str, list[str]]:

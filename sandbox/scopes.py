@@ -4,8 +4,13 @@ SEND = "im:message:send_as_bot"
 READ = "im:message:readonly"
 RESOURCES = "im:resource"
 REACTIONS = "im:message.reactions:write_only"
+BUZZ = "im:message.urgent"
+OLD_BUZZ = "im:message.urgent:app_send"
 CARDKIT = "cardkit:card:write"
 APP_INFO = "application:application:self_manage"
+APP_VERSIONS = "application:application.app_version:readonly"
+SLASH_COMMANDS_READ = "application:app_slash_command:read"
+SLASH_COMMANDS_WRITE = "application:app_slash_command:write"
 CHAT = "im:chat:read"
 MEMBERS = "im:chat.members:read"
 BOT_MEMBERSHIP = "im:chat.members:bot_access"
@@ -28,9 +33,17 @@ DRIVE_METADATA = "drive:drive.metadata:readonly"
 COMMENTS = frozenset({COMMENTS_READ, COMMENTS_CREATE, DOCUMENTS_READ, WIKI_NODES, DRIVE_METADATA})
 EDITING = frozenset({COMMENTS_WRITE, "docx:document", "docx:document.block:convert"})
 DEFAULT = frozenset(
-    {SEND, READ, RESOURCES, REACTIONS, CARDKIT, APP_INFO, CHAT, MEMBERS, BOT_MEMBERSHIP}
+    {SEND, READ, RESOURCES, REACTIONS, BUZZ, CARDKIT, APP_INFO, CHAT, MEMBERS, BOT_MEMBERSHIP}
     | {PRIVATE_MESSAGES, MENTIONS_BY_PEOPLE, GROUP_MESSAGES_BY_PEOPLE}
 )
+SLASH_COMMANDS = frozenset({SLASH_COMMANDS_READ, SLASH_COMMANDS_WRITE})
+BASE_TEMPLATE = frozenset(
+    {SEND, READ, RESOURCES, REACTIONS, CARDKIT, APP_INFO, CHAT, BOT_MEMBERSHIP, PRIVATE_MESSAGES}
+    | {MENTIONS_BY_PEOPLE, MENTIONS_BY_ANYONE, "im:chat:create", "docx:document:write_only"}
+    | COMMENTS
+    | SLASH_COMMANDS
+)
+"""Part of what an app that is made by a scan is reported to get unasked."""
 
 
 def delivering(*, private: bool, from_bot: bool, mentions_us: bool) -> set[str]:

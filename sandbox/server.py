@@ -25,6 +25,7 @@ from sandbox.registration import Registration
 from sandbox.state import blocks
 from sandbox.state.chats import Chat
 from sandbox.state.comments import Comment, Reply
+from sandbox.state.configuration import AppConfiguration
 from sandbox.state.documents import Document, FileType
 from sandbox.state.members import Member
 from sandbox.state.messages import Message, Upload
@@ -106,6 +107,14 @@ class Feishu:
     @scopes.setter
     def scopes(self, granted: Iterable[str]) -> None:
         self._tenant.scopes = set(granted)
+
+    @property
+    def configuration(self) -> AppConfiguration:
+        return self._tenant.configuration
+
+    @property
+    def slash_commands(self) -> dict[str, Json]:
+        return self._tenant.slash_commands
 
     @property
     def banned_words(self) -> set[str]:

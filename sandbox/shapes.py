@@ -2,7 +2,7 @@
 
 import re
 
-from sandbox import reading
+from sandbox import message_text
 from sandbox.cards import received
 from sandbox.clock import milliseconds
 from sandbox.markup import AT_TAG, text_mention
@@ -133,8 +133,8 @@ class _Content:
         return message.content
 
     def _post(self) -> Json:
-        post = reading.unwrap_post(self._message.content)
-        rows = [[self._node(node) for node in nodes] for nodes in reading.paragraphs(post)]
+        post = message_text.unwrap_post(self._message.content)
+        rows = [[self._node(node) for node in nodes] for nodes in message_text.paragraphs(post)]
         plain = [
             [node | {"tag": "text"} if node.get("tag") == "md" else node for node in row] for row in rows
         ]

@@ -2,7 +2,11 @@
 
 import asyncio
 import re
-from contextlib import suppress
+import sys
+import termios
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from typing import Any, Literal
 
@@ -12,10 +16,53 @@ from rich.text import Text
 
 from sandbox.cards import forms, view
 from sandbox.errors import ClientRefusal
-from sandbox.keyboard import Keyboard
 from sandbox.server import Feishu
 from sandbox.state.messages import Message
 from sandbox.wire import Json
+
+
+class Keyboard:
+    def __init__(self) -> None:
+        self.is_person = sys.stdin.isatty()
+        self._loop = asyncio.get_running_loop()
+        self._lines: asyncio.Queue[bytes] = asyncio.Queue()
+        threading.Thread(target=self._read, daemon=True).start()
+
+    async def line(self, *, hidden: bool = False) -> str:
+        """Raises EOFError at the end of the input."""
+        with self._echo(off=hidden and self.is_person):
+            line = await self._lines.get()
+        if not line:
+            raise EOFError
+        return line.decode(sys.stdin.encoding, errors="replace").rstrip("\r\n")
+
+    def _read(self) -> None:
+        # The loop may close while we wait for a line.
+        with suppress(RuntimeError):
+            try:
+                # The interpreter could not exit with this thread blocked inside sys.stdin itself.
+                with open(sys.stdin.fileno(), "rb", closefd=False) as stdin:
+                    for line in stdin:
+                        self._loop.call_soon_threadsafe(self._lines.put_nowait, line)
+            finally:
+                self._loop.call_soon_threadsafe(self._lines.put_nowait, b"")
+
+    @contextmanager
+    def _echo(self, *, off: bool) -> Iterator[None]:
+        if not off:
+            yield
+            return
+        usual = termios.tcgetattr(sys.stdin)
+        input_modes, output_modes, control_modes, local_modes, *rest = usual
+        silent = local_modes & ~termios.ECHO | termios.ECHONL
+        termios.tcsetattr(
+            sys.stdin, termios.TCSANOW, [input_modes, output_modes, control_modes, silent, *rest]
+        )
+        try:
+            yield
+        finally:
+            termios.tcsetattr(sys.stdin, termios.TCSANOW, usual)
+
 
 # A pipe cannot see the screen, so each of its lines waits for the bot to answer and then to pause.
 ANSWER_SECONDS, PAUSE_SECONDS, LAST_PAUSE_SECONDS = 5.0, 0.3, 2.0

@@ -1,4 +1,4 @@
-"""Cron expressions, with croniter behind guards.
+"""Parses cron expressions and finds their next fire, using croniter for only a part of the work.
 
 croniter only finds the days, from explicit lists of values. Left to itself it reads `9-9` as every hour,
 looks for the seconds last, and fires twice in a repeated DST hour. Many rules share their days, too, so
@@ -15,19 +15,19 @@ from functools import cached_property, lru_cache
 from zoneinfo import ZoneInfo
 
 from core.errors import Refusal
-from core.language import Phrase, quoted
+from core.language import LocalizedText, quoted
 from scheduler.times import first_reached, occurrences
 
-_MALFORMED = Phrase(
+_MALFORMED = LocalizedText(
     en="{expression} is not a cron expression: {cause}. '0 9 * * 1-5' is 09:00 from Monday to Friday.",
     zh="cron 表达式有误：{expression}，{cause}。例如「0 9 * * 1-5」表示周一至周五 9:00。",
 )
-_NEVER = Phrase(
+_NEVER = LocalizedText(
     en="The cron expression {expression} never fires, as no such date and time exists in {zone}; "
     "check the day against the month.",
     zh="cron 表达式{expression}永远不会触发，因为 {zone} 没有这样的日期和时间。请检查那个月有没有这一天。",
 )
-_TOO_OFTEN = Phrase(
+_TOO_OFTEN = LocalizedText(
     en="The cron expression {expression} fires more than once a minute, as the first of six fields "
     "is the second; give one second, or use five fields.",
     zh="cron 表达式{expression}太频繁了，最快只能每分钟一次。六个字段中的第一个是秒，请只填一个值，或改用五个字段。",
@@ -48,7 +48,7 @@ _ANY_RECENT_MOMENT = datetime(2026, 1, 1, tzinfo=UTC)
 
 @dataclass(frozen=True)
 class _Field:
-    name: Phrase
+    name: LocalizedText
     low: int
     high: int
     names: tuple[str, ...] = ()
@@ -63,7 +63,7 @@ class _Field:
             en += f" or {self.names[0]} to {self.names[-1]}"
             zh += f" 或 {self.names[0]} 到 {self.names[-1]}"
         raise Refusal(
-            Phrase(
+            LocalizedText(
                 en=f"the {self.name.en} must be {en}, not {text!r}",
                 zh=f"{self.name.zh}应为 {zh}，不能是{quoted(text).zh}",
             )
@@ -76,7 +76,7 @@ class _Field:
         span, stepped, step = term.partition("/")
         if stepped and not (step.isascii() and step.isdigit() and 0 < int(step) <= self.high + 1 - self.low):
             raise Refusal(
-                Phrase(
+                LocalizedText(
                     en=f"the step in {term!r} must be 1 to {self.high + 1 - self.low} for the {self.name.en}",
                     zh=f"{quoted(term).zh}中{self.name.zh}的步长应为 1 到 {self.high + 1 - self.low}",
                 )
@@ -94,18 +94,18 @@ class _Field:
         return [*range(first, top + 1), *range(self.low, last + 1)][:: int(step or 1)]
 
 
-_SECOND = _Field(Phrase(en="second", zh="秒"), 0, 59)
-_MINUTE = _Field(Phrase(en="minute", zh="分钟"), 0, 59)
-_HOUR = _Field(Phrase(en="hour", zh="小时"), 0, 23)
-_DAY = _Field(Phrase(en="day of the month", zh="日期"), 1, 31)
+_SECOND = _Field(LocalizedText(en="second", zh="秒"), 0, 59)
+_MINUTE = _Field(LocalizedText(en="minute", zh="分钟"), 0, 59)
+_HOUR = _Field(LocalizedText(en="hour", zh="小时"), 0, 23)
+_DAY = _Field(LocalizedText(en="day of the month", zh="日期"), 1, 31)
 _MONTH = _Field(
-    Phrase(en="month", zh="月份"),
+    LocalizedText(en="month", zh="月份"),
     1,
     12,
     ("JAN", "FEB", "MAR", "APR", "MAY", "JUN", "JUL", "AUG", "SEP", "OCT", "NOV", "DEC"),
 )
 _WEEKDAY = _Field(
-    Phrase(en="day of the week", zh="星期"), 0, 7, ("SUN", "MON", "TUE", "WED", "THU", "FRI", "SAT")
+    LocalizedText(en="day of the week", zh="星期"), 0, 7, ("SUN", "MON", "TUE", "WED", "THU", "FRI", "SAT")
 )
 
 
@@ -121,13 +121,13 @@ class Pattern:
     weekdays: tuple[str, ...]
     """Any of: `*`, numbers with commas from Sunday as 0, `L5`, `1#2`."""
     either_day: bool
-    """As in classic cron: when both fields name their days, either one is enough."""
+    """Both `days` and `weekdays` are restricted, so a day that matches either one fires, as in classic cron."""
     fixed_time: bool
     """It names its hours and minutes, rather than repeating through the day."""
 
     @cached_property
     def alternatives(self) -> tuple[str, ...]:
-        """For croniter: a day fires when any one matches its midnight."""
+        """The expressions to give croniter. A day fires when any of them matches its midnight."""
         if self.either_day:
             pairs = [(day, "*") for day in self.days] + [("*", weekday) for weekday in self.weekdays]
         else:
@@ -157,7 +157,7 @@ def next_fire(expression: str, zone: ZoneInfo, after: datetime) -> datetime | No
         moments = (first_reached(match, zone) for match in _matches(pattern, wall))
         return next((moment for moment in moments if moment > after), None)
 
-    # A rule that repeats through the day keeps its beat: it fires in both passes of a repeated hour.
+    # A rule that repeats through the day keeps its interval: it fires in both passes of a repeated hour.
     passes = occurrences(wall, zone)
     upcoming: list[datetime] = []
     for match in _matches(pattern, wall - (passes[-1] - passes[0])):
@@ -220,11 +220,13 @@ def pattern_of(expression: str) -> Pattern:
 def _six_fields(expression: str) -> list[str]:
     if len(expression) > _MAX_LENGTH:
         raise Refusal(
-            Phrase(en=f"it is over {_MAX_LENGTH} characters long", zh=f"长度超过了 {_MAX_LENGTH} 个字符")
+            LocalizedText(
+                en=f"it is over {_MAX_LENGTH} characters long", zh=f"长度超过了 {_MAX_LENGTH} 个字符"
+            )
         )
     if expression.startswith("@") and expression not in _SHORTHANDS:
         raise Refusal(
-            Phrase(
+            LocalizedText(
                 en=f"the shorthands are {', '.join(_SHORTHANDS)}",
                 zh=f"可用的简写只有 {'、'.join(_SHORTHANDS)}",
             )
@@ -232,7 +234,7 @@ def _six_fields(expression: str) -> list[str]:
     fields = _SHORTHANDS.get(expression, expression).split()
     if len(fields) not in (5, 6):
         raise Refusal(
-            Phrase(
+            LocalizedText(
                 en="it needs five fields (minute, hour, day, month, weekday) or six with the second first, "
                 f"and has {len(fields)}",
                 zh=f"需要五个字段（分、时、日、月、星期）或以秒开头的六个字段，而它有 {len(fields)} 个",
@@ -250,7 +252,7 @@ def _listed(field: _Field, text: str) -> str:
 
 
 def _days(text: str) -> list[str]:
-    """croniter cannot mix plain values with the last day (`L`) or the nearest working day (`15W`)."""
+    """Splits the day field, since croniter cannot mix numbers with `L` (last day) or `15W` (nearest weekday)."""
     plain, special = [], []
     for term in text.split(","):
         if term == "L":
@@ -263,14 +265,14 @@ def _days(text: str) -> list[str]:
 
 
 def _weekdays(text: str) -> list[str]:
-    """croniter cannot mix plain values with the last Friday (`5L`) or the second Monday (`1#2`)."""
+    """Splits the weekday field, since croniter cannot mix numbers with `5L` (last Friday) or `1#2` (second Monday)."""
     plain, special = [], []
     for term in text.split(","):
         weekday, numbered, nth = term.partition("#")
         if numbered:
             if nth not in ("1", "2", "3", "4", "5"):
                 raise Refusal(
-                    Phrase(
+                    LocalizedText(
                         en=f"the number after # in {term!r} must be 1 to 5",
                         zh=f"{quoted(term).zh}中 # 后面的数字应为 1 到 5",
                     )

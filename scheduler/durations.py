@@ -6,26 +6,26 @@ from datetime import timedelta
 from decimal import Decimal
 
 from core.errors import Refusal
-from core.language import Phrase, quoted
+from core.language import LocalizedText, quoted
 
-LONGEST = timedelta(days=3660)
+MAX_DURATION = timedelta(days=3660)
 MINUTE, HOUR, DAY, WEEK = 60, 3600, 86_400, 604_800
 
-_EXAMPLE = Phrase(
+_EXAMPLE = LocalizedText(
     en="write it like 30m, 1h30m or 2d", zh="时长可以写成「30 分钟」「1 小时 30 分钟」或「2 天」"
 )
-_NO_UNIT = Phrase(
+_NO_UNIT = LocalizedText(
     en="{text} has no unit, so it could be seconds or minutes; {example}.",
     zh="{text}缺少时间单位，分不清是秒还是分钟。{example}。",
 )
-_NOT_FIXED = Phrase(
+_NOT_FIXED = LocalizedText(
     en="{text} has no fixed length; use days, a date, or a rule like 'monthly 1 09:00'.",
     zh="{text}的长度不固定，请改用天数、具体日期，或写成「每月 1 日 9:00」。",
 )
-_UNREADABLE = Phrase(
+_UNREADABLE = LocalizedText(
     en="{text} is not a length of time; {example}.", zh="看不懂{text}是多长时间。{example}。"
 )
-_TOO_LONG = Phrase(
+_TOO_LONG = LocalizedText(
     en="{text} is over ten years; choose something shorter.", zh="{text}超过了十年，请改短一些。"
 )
 
@@ -48,7 +48,7 @@ _CALENDAR_UNIT = re.compile(r"month|\dmo\b|year|\dy\b|月|年")
 
 
 def parse_duration(text: str) -> timedelta:
-    """A unit alone, as in `every hour`, is one of it."""
+    """Parses a length of time. A unit without a number, as in `every hour`, means one of that unit."""
     text = unicodedata.normalize("NFKC", text).strip().lower()
     shown, rest, seconds = quoted(text), text, Decimal()
     if re.fullmatch(_NUMBER, text):
@@ -65,13 +65,13 @@ def parse_duration(text: str) -> timedelta:
         seconds += Decimal(term[1]) * _SECONDS[term[2]]
         if not (rest := rest[term.end() :]):
             break
-    if seconds > LONGEST.total_seconds():
+    if seconds > MAX_DURATION.total_seconds():
         raise Refusal(_TOO_LONG.format(text=shown))
     return timedelta(seconds=round(seconds))
 
 
 def split_duration(duration: timedelta) -> list[tuple[int, int]]:
-    """How many of each unit, from days down, where the unit is its length in seconds."""
+    """Splits a duration into (count, unit) pairs, from days down. A unit is given as its length in seconds."""
     left, parts = int(duration.total_seconds()), []
     for unit in (DAY, HOUR, MINUTE, 1):
         count, left = divmod(left, unit)

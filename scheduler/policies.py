@@ -1,32 +1,20 @@
-"""Whether a fire becomes a run."""
+"""Decides whether a fire's run starts, is queued or is skipped, by the wake and overlap policies."""
 
 from dataclasses import dataclass
 from datetime import timedelta
-from enum import StrEnum
 from typing import Literal
+
+from core.run_status import Firing
 
 WakePolicy = Literal["wake", "catch_up", "skip"]
 OverlapPolicy = Literal["skip", "queue", "allow"]
 
 GRACE = timedelta(hours=1)
-MOST_QUEUED = 10
-
-
-class Firing(StrEnum):
-    RUN = "ok"
-    QUEUE = "queued"
-    OFFLINE = "skipped:offline"
-    OVERLAP = "skipped:overlap"
-    PAUSED = "skipped:paused"
-    DELETED = "skipped:deleted"
-    MISSED = "missed"
-    CHECKING = "checking"
-    GATED = "skipped:gate"
-    GATE_FAILED = "error: Gate check failed"
+MAX_QUEUED_FIRES = 10
 
 
 @dataclass(frozen=True)
-class Circumstances:
+class FireContext:
     late: timedelta
     recurs: bool
     asleep: bool = False
@@ -34,16 +22,16 @@ class Circumstances:
     open_runs: int = 0
 
 
-def decide(now: Circumstances, wake: WakePolicy, overlap: OverlapPolicy) -> Firing:
+def decide(now: FireContext, wake: WakePolicy, overlap: OverlapPolicy) -> Firing:
     if (now.late >= GRACE and wake != "catch_up") or (now.asleep and wake == "skip"):
         return not_run(recurs=now.recurs)
     if not now.open_runs or overlap == "allow":
         return Firing.RUN
     if not now.recurs:
-        return Firing.QUEUE  # Skipping its only due time, for the sake of a trial run, would lose it.
-    return Firing.QUEUE if overlap == "queue" and now.open_runs <= MOST_QUEUED else Firing.OVERLAP
+        return Firing.QUEUE  # A one-shot has only this due time, so it waits for the manual run to end.
+    return Firing.QUEUE if overlap == "queue" and now.open_runs <= MAX_QUEUED_FIRES else Firing.OVERLAP
 
 
 def not_run(*, recurs: bool) -> Firing:
-    """A recurring schedule has another chance, and a one-shot has none."""
+    """The status of a fire that did not run: `OFFLINE` if the schedule will fire again, and `MISSED` for a one-shot."""
     return Firing.OFFLINE if recurs else Firing.MISSED

@@ -1,41 +1,43 @@
 """When a schedule fires. Each rule has a `spec`, which is stored, and knows its next due time, in UTC."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import UTC, date, datetime, time, timedelta, timezone
 from typing import ClassVar
 from zoneinfo import ZoneInfo
 
 from core.errors import Refusal
-from core.language import Phrase, quoted
-from scheduler import cron, words
-from scheduler.cron_words import describe_cron
+from core.language import LocalizedText, quoted
+from scheduler import cron, descriptions
+from scheduler.dates import names_a_weekday_alone, parse_when
+from scheduler.descriptions import describe_cron
 from scheduler.durations import format_duration, parse_duration
-from scheduler.phrasing import LONGEST, classify
-from scheduler.times import first_reached, parse_time, parse_time_of_day, parse_times_of_day
+from scheduler.rule_syntax import MAX_RULE_CHARACTERS, NO_TIME, classify
+from scheduler.times import first_reached, parse_time, parse_times_of_day
 from scheduler.workdays import PUBLISHED_ONLY, Workdays
 
-SHORTEST_PERIOD = timedelta(minutes=1)
+MIN_PERIOD = timedelta(minutes=1)
 
-NO_CALENDAR = Phrase(
-    "There is no holiday calendar for {year} yet, so in that year this runs from Monday to Friday, holidays "
-    "included. Once the dates are announced, put them in the settings holidays and makeup_workdays.",
-    "目前还没有 {year} 年的节假日安排，该年将按周一至周五运行，不跳过节假日。"
+NO_CALENDAR = LocalizedText(
+    "There is no holiday calendar for {year} yet, so in that year this runs from Monday to Friday and skips "
+    "only the statutory holidays. Once the dates are announced, put them in the settings holidays and "
+    "makeup_workdays.",
+    "目前还没有 {year} 年的节假日安排，该年将按周一至周五运行，只跳过法定节假日，不含调休。"
     "安排公布后，请把日期填入设置项 holidays 和 makeup_workdays。",
 )
-_TOO_OFTEN = Phrase(
+_TOO_OFTEN = LocalizedText(
     en="That interval fires more than once a minute; the shortest is 'every 1m'.",
     zh="这个间隔太频繁了，最快只能「每 1 分钟」一次。",
 )
-_PAST = Phrase(
+_PAST = LocalizedText(
     en="{at} is in the past, as it is now {now}; give a later time.",
     zh="{at} 已经过去了（现在是 {now}），请填写一个将来的时间。",
 )
-_NEVER_AGAIN = Phrase(
+_NEVER_AGAIN = LocalizedText(
     en="{spec} never fires again; check the day against the month.",
     zh="{spec}以后不会再触发，请检查那个月有没有这一天。",
 )
-_NO_START = Phrase(
+_NO_START = LocalizedText(
     en="{spec} counts from the moment when it was made, which is not known.",
     zh="{spec}要从创建的时刻算起，但这个时刻无从得知。",
 )
@@ -44,6 +46,8 @@ _NO_START = Phrase(
 @dataclass(frozen=True)
 class Once:
     at: datetime
+    anchor: datetime | None = field(default=None, compare=False)
+    """If it was given as a delay, such as `in 20m`: the moment from which the delay was counted."""
     recurs: ClassVar[bool] = False
 
     def __post_init__(self) -> None:
@@ -56,8 +60,10 @@ class Once:
     def next_after(self, moment: datetime) -> datetime | None:
         return self.at.astimezone(UTC) if self.at > moment else None
 
-    def describe(self) -> Phrase:
-        return words.sentence(Phrase("once, on {at}", "仅一次：{at}").format(at=words.at_moment(self.at)))
+    def describe(self) -> LocalizedText:
+        return descriptions.sentence(
+            LocalizedText("once, on {at}", "仅一次：{at}").format(at=descriptions.at_moment(self.at))
+        )
 
 
 @dataclass(frozen=True)
@@ -69,7 +75,7 @@ class Every:
     recurs: ClassVar[bool] = True
 
     def __post_init__(self) -> None:
-        if self.period < SHORTEST_PERIOD:
+        if self.period < MIN_PERIOD:
             raise Refusal(_TOO_OFTEN)
         object.__setattr__(self, "anchor", _with_fixed_offset(self.anchor))
 
@@ -84,8 +90,8 @@ class Every:
         except OverflowError:  # past the year 9999
             return None
 
-    def describe(self) -> Phrase:
-        return words.sentence(words.every(self.period))
+    def describe(self) -> LocalizedText:
+        return descriptions.sentence(descriptions.describe_period(self.period))
 
 
 @dataclass(frozen=True)
@@ -102,8 +108,10 @@ class Daily:
     def next_after(self, moment: datetime) -> datetime | None:
         return _next_time(self.times, self.zone, moment, on=lambda _: True)
 
-    def describe(self) -> Phrase:
-        return words.sentence(Phrase("every day {at}", "每天{at}").format(at=words.at_times(self.times)))
+    def describe(self) -> LocalizedText:
+        return descriptions.sentence(
+            LocalizedText("every day {at}", "每天{at}").format(at=descriptions.at_times(self.times))
+        )
 
 
 @dataclass(frozen=True)
@@ -121,17 +129,17 @@ class Workday:
     def next_after(self, moment: datetime) -> datetime | None:
         return _next_time(self.times, self.zone, moment, on=self.calendar.includes)
 
-    def describe(self) -> Phrase:
-        template = Phrase(
+    def describe(self) -> LocalizedText:
+        template = LocalizedText(
             "every workday {at}, following China's holidays and make-up days",
             "每个工作日{at}（按法定节假日和调休）",
         )
-        return words.sentence(template.format(at=words.at_times(self.times)))
+        return descriptions.sentence(template.format(at=descriptions.at_times(self.times)))
 
 
 @dataclass(frozen=True)
 class Cron:
-    """Constructing one that is malformed, never fires or fires more than once a minute is refused."""
+    """A cron rule. Raises `Refusal` if the expression is malformed, never fires or fires more than once a minute."""
 
     expression: str
     zone: ZoneInfo
@@ -148,8 +156,8 @@ class Cron:
     def next_after(self, moment: datetime) -> datetime | None:
         return cron.next_fire(self.expression, self.zone, moment)
 
-    def describe(self) -> Phrase:
-        return words.sentence(describe_cron(cron.pattern_of(self.expression)))
+    def describe(self) -> LocalizedText:
+        return descriptions.sentence(describe_cron(cron.pattern_of(self.expression)))
 
 
 Rule = Once | Every | Daily | Workday | Cron
@@ -163,17 +171,16 @@ def parse_rule(
     anchor: datetime | None = None,
     calendar: Workdays = PUBLISHED_ONLY,
 ) -> Rule:
-    """Reads what a person typed, given `now`, or a stored `spec`, given an interval's stored `anchor`."""
+    """Reads what a person typed, given `now`, or a stored `spec`, given its stored `anchor`."""
     kind, details = classify(spec)
     match kind:
         case "at":
-            return Once(parse_time(details.replace(" at ", " "), zone))
+            return Once(parse_time(details.replace(" at ", " "), zone), anchor)
         case "in":
-            return Once((_whole_second(now, spec) + parse_duration(details)).astimezone(zone))
-        case "today" | "tomorrow":
-            day = _whole_second(now, spec).astimezone(zone).date() + timedelta(days=kind == "tomorrow")
-            wall = datetime.combine(day, parse_time_of_day(details))
-            return Once(first_reached(wall, zone).astimezone(zone))
+            start = _whole_second(now, spec)
+            return Once((start + parse_duration(details)).astimezone(zone), start)
+        case "day":
+            return Once(_on_named_day(details, _whole_second(now, spec), zone))
         case "every":
             return Every(parse_duration(details), anchor or _whole_second(now, spec))
         case "daily":
@@ -184,13 +191,18 @@ def parse_rule(
             return Cron(details, zone)
 
 
+def anchor_of(rule: Rule) -> datetime | None:
+    """The rule's anchor, if it has one, which is stored beside its `spec`."""
+    return rule.anchor if isinstance(rule, Every | Once) else None
+
+
 def first_run(rule: Rule, now: datetime) -> datetime:
     if due := rule.next_after(now):
         return due
     if isinstance(rule, Once):
         shown, present = (at.isoformat(" ", "seconds") for at in (rule.at, now.astimezone(rule.at.tzinfo)))
         raise Refusal(_PAST.format(at=shown, now=present))
-    raise Refusal(_NEVER_AGAIN.format(spec=quoted(rule.spec, LONGEST)))
+    raise Refusal(_NEVER_AGAIN.format(spec=quoted(rule.spec, MAX_RULE_CHARACTERS)))
 
 
 def next_runs(rule: Rule, after: datetime, count: int) -> list[datetime]:
@@ -200,8 +212,8 @@ def next_runs(rule: Rule, after: datetime, count: int) -> list[datetime]:
     return runs
 
 
-def caveat(rule: Rule, now: datetime) -> Phrase | None:
-    """What its creator should know of how the rule behaves within the coming year."""
+def caveat(rule: Rule, now: datetime) -> LocalizedText | None:
+    """A warning if a workday rule reaches, within a year, a year whose holiday calendar is not known."""
     if not isinstance(rule, Workday):
         return None
     today = now.astimezone(rule.zone).date()
@@ -210,8 +222,20 @@ def caveat(rule: Rule, now: datetime) -> Phrase | None:
     return NO_CALENDAR.format(year=unknown) if unknown else None
 
 
+def _on_named_day(text: str, now: datetime, zone: ZoneInfo) -> datetime:
+    at = parse_when(text, now, zone)
+    if not isinstance(at, datetime):
+        raise Refusal(NO_TIME.format(text=quoted(text)))
+    if at <= now and names_a_weekday_alone(text):
+        return _on_named_day(text, now + timedelta(days=1), zone)
+    return at
+
+
 def _with_fixed_offset(moment: datetime) -> datetime:
-    """Times in one zone compare and add by wall clock, which is wrong across a change. Fixed offsets do not."""
+    """The same moment with a fixed UTC offset.
+
+    Python compares and adds times in one zone by wall clock, which is wrong across a DST change.
+    """
     if (offset := moment.utcoffset()) is None:
         raise ValueError("A rule needs an aware time.")
     return moment.astimezone(timezone(offset))
@@ -224,7 +248,7 @@ def _whole_second(now: datetime | None, spec: str) -> datetime:
 
 
 def _listed(times: Sequence[time]) -> str:
-    return ",".join(map(words.clock_time, times))
+    return ",".join(map(descriptions.clock_time, times))
 
 
 def _next_time(

@@ -1,19 +1,19 @@
-"""Which days are worked in mainland China, where holidays are bridged and weekends made up."""
+"""The workdays of mainland China, with its public holidays and make-up workdays (调休)."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
-from datetime import date
+from datetime import MAXYEAR, date
 from functools import cache
 from typing import Self
 
-from core.settings import Settings
+from core.config.settings import Settings
 
 SATURDAY = 5
 
 
 @dataclass(frozen=True, init=False)
 class Workdays:
-    """The published calendar, under the given dates. A date that is given as both is worked."""
+    """The published calendar, overridden by the given dates. A date that is given as both is a workday."""
 
     holidays: frozenset[date]
     makeup_days: frozenset[date]
@@ -27,11 +27,12 @@ class Workdays:
         return cls(settings.holidays, settings.makeup_workdays)
 
     def knows(self, year: int) -> bool:
-        """Whether anything is known of that year's holidays. If not, Monday to Friday are worked."""
-        return any(day.year == year for calendar in (self, _published()) for day in calendar.holidays)
+        """Whether that year's arrangement is known. If not, only weekends and statutory holidays are off."""
+        # The statutory holidays of any year can be computed, but only an arrangement has make-up days.
+        return any(day.year == year for day in (*self.makeup_days, *_published(year).makeup_days))
 
     def includes(self, day: date) -> bool:
-        for calendar in (self, _published()):
+        for calendar in (self, _published(day.year)):
             if day in calendar.makeup_days:
                 return True
             if day in calendar.holidays:
@@ -43,9 +44,10 @@ PUBLISHED_ONLY = Workdays()
 
 
 @cache
-def _published() -> Workdays:
+def _published(year: int) -> Workdays:
     # Imported late, as many installs have no workday rule.
-    import chinese_calendar  # type: ignore[import-untyped]
+    import holidays
 
-    # Its tables, since its functions raise for a year that it does not have.
-    return Workdays(chinese_calendar.holidays, chinese_calendar.workdays)
+    # The next year's arrangement may make up for New Year's Day in December.
+    china = holidays.country_holidays("CN", years=(year, min(year + 1, MAXYEAR)))
+    return Workdays(china, china.weekend_workdays)

@@ -1,1 +1,1 @@
-"""The watch loop: mailboxes and the clients that drain them. Knows nothing of Feishu."""
+"""Sessions, their mailboxes, and the attached and hosted agents that read them. It knows nothing of Feishu."""

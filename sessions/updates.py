@@ -1,44 +1,74 @@
-"""What sessions tell the layer above. A listener runs within the write that caused the update."""
+"""The updates that `Sessions.announce` passes to every `Feature.on_update`, within the write that caused them.
+
+Each class names the modules that handle it, in their function `on_update` unless another is named.
+"""
 
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
 
-from storage.models import Approval, Mail, Session, Turn
+from core.config.settings import Settings
+from storage.db.transaction import Transaction
+from storage.models import Approval, Mail, Question, Session, Turn
 
 
 @dataclass(frozen=True)
 class BatchReturnedToMailbox:
-    """Some of its mail was not settled, and will be handed over again."""
+    """A batch was released with unsettled mail, which will be handed over again.
+
+    Handled in `handlers/im_tools/progress.py`.
+    """
 
     batch_id: int
 
 
 @dataclass(frozen=True)
 class SettledWithoutReply:
-    """Nothing will answer this mail: the agent has moved on from it, or its sender chose to skip it."""
+    """Nothing will answer this mail: the agent has moved on from it, its sender skipped it, or access was revoked.
+
+    Handled in `handlers/comments/answers.py`.
+    """
 
     mails: Sequence[Mail]
 
 
 @dataclass(frozen=True)
+class SettledUnread:
+    """A client was handed some mail twice, and never gave a sign of having read it.
+
+    Handled in `handlers/agents/watch_tool.py`.
+    """
+
+    client_name: str
+
+
+@dataclass(frozen=True)
 class ClientLeft:
+    # An attached client has gone, and its leases were released. Handled in `handlers/im_tools/progress.py`.
     client_id: str
 
 
 @dataclass(frozen=True)
 class ListenerLost:
-    """A client no longer counts as attached, so mail may be waiting with nobody to collect it."""
+    """A client no longer counts as attached, so mail may be waiting with nobody to collect it.
+
+    Handled in `handlers/chat/no_agent_notice.py`.
+    """
 
 
 @dataclass(frozen=True)
 class TurnQueued:
+    # A turn was created. Handled in `handlers/agents/answers/updates.py` (also by `notify_if_node_offline`)
+    # and `handlers/group_watch/alerts/failures.py`.
     turn: Turn
     session: Session
 
 
 @dataclass(frozen=True)
 class TurnStranded:
-    """A turn that was queued earlier now waits for a node that is offline."""
+    """A turn that was queued earlier now waits for a node that is offline.
+
+    Handled by `notify_if_node_offline` in `handlers/agents/answers/updates.py`.
+    """
 
     turn: Turn
     session: Session
@@ -46,7 +76,12 @@ class TurnStranded:
 
 @dataclass(frozen=True)
 class TurnEnded:
-    """However it ended, a crash included. If it was stopped, its processes are gone by now."""
+    """A turn ended in any way, a crash included. If it was stopped, its processes are gone by now.
+
+    Handled under `handlers/`: `agents/answers/updates.py` shows the answer, and `comments/answers.py` posts it as a
+    comment. Also in `automation/schedules/results.py`, `group_watch/alerts/review.py`,
+    `group_watch/alerts/failures.py`, `im_tools/progress.py` and `base/metrics.py`.
+    """
 
     turn: Turn
     session: Session
@@ -55,30 +90,76 @@ class TurnEnded:
 
 
 @dataclass(frozen=True)
+class TurnSteered:
+    # The agent of a running turn took these messages. Handled in `handlers/chat/follow_ups.py`.
+    mails: Sequence[Mail]
+
+
+@dataclass(frozen=True)
+class BackgroundWorkEnded:
+    # An agent was closed while work that `turn` had left was running. Handled in `handlers/agents/background_work.py`.
+    turn: Turn
+
+
+@dataclass(frozen=True)
 class ApprovalOpened:
+    # An agent asked a person for permission. Handled in `handlers/agents/answers/updates.py`.
     approval: Approval
     turn: Turn
     session: Session
 
 
 @dataclass(frozen=True)
-class ApprovalLapsed:
-    """It expired, or its turn ended, without an answer."""
+class ApprovalClosed:
+    """A permission request closed without a click on its card: by a reply, by its expiry, or with its turn.
+
+    Handled in `handlers/agents/answers/updates.py`.
+    """
 
     approval: Approval
     turn: Turn
     session: Session
 
 
+@dataclass(frozen=True)
+class QuestionAsked:
+    # A coding agent waits for a form. Handled in `handlers/agents/answers/questions.py`.
+    question: Question
+    turn: Turn
+
+
+@dataclass(frozen=True)
+class QuestionClosed:
+    # It was answered, skipped or withdrawn, or has expired. Handled in `handlers/agents/answers/questions.py`.
+    question: Question
+
+
+@dataclass(frozen=True)
+class AccessChanged:
+    """Someone may have lost the right to work that is waiting or under way.
+
+    Handled in `handlers/admin/revocation.py`.
+    """
+
+    settings: Settings
+    """The settings as they will be once the write is committed."""
+
+
 Update = (
-    BatchReturnedToMailbox
+    AccessChanged
+    | BatchReturnedToMailbox
     | SettledWithoutReply
+    | SettledUnread
     | ClientLeft
     | ListenerLost
     | TurnQueued
     | TurnStranded
     | TurnEnded
+    | TurnSteered
+    | BackgroundWorkEnded
     | ApprovalOpened
-    | ApprovalLapsed
+    | ApprovalClosed
+    | QuestionAsked
+    | QuestionClosed
 )
-Listener = Callable[[Update], Awaitable[None]]
+Listener = Callable[[Transaction, Update], Awaitable[None]]

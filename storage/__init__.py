@@ -1,1 +1,1 @@
-"""Models, migrations, and the queries that need care."""
+"""The database: its models, migrations, backends and writer, and the repositories that own tables."""

@@ -6,6 +6,7 @@ from typing import Any, cast
 from tortoise.fields import BigIntField, CharField, Field, JSONField, TextField
 
 from core.address import Address
+from core.run_status import Firing, RunStatus
 
 EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 """`column__gte=EPOCH` finds the instants that are set. Tortoise's `isnull=False` cannot seek in an index."""
@@ -44,6 +45,23 @@ class AddressField(Field[Address]):
         return Address.model_validate_json(value) if isinstance(value, str) else value
 
 
+class RunStatusField(Field[RunStatus]):
+    """A run's status, as text. A query may give a bare `Firing`, which stands for the status without details."""
+
+    field_type = RunStatus
+    SQL_TYPE = "TEXT"
+
+    def to_db_value(self, value: Any, instance: Any) -> Any:
+        return str(value) if isinstance(value, RunStatus | Firing) else value
+
+    def to_python_value(self, value: Any) -> Any:
+        return RunStatus.parse(value) if isinstance(value, str) else value
+
+    def describe(self, serializable: bool) -> dict[str, Any]:
+        """Describe it as the first migration's text column, so that `makemigrations` proposes no change."""
+        return TextField().describe(serializable) | {"name": self.model_field_name}
+
+
 class IdentifierField(CharField[str]):
     class _db_postgres:
         SQL_TYPE = (
@@ -71,6 +89,10 @@ def optional_row_id() -> Field[int | None]:
     return cast("Field[int | None]", BigIntField(null=True))
 
 
+def optional_count() -> Field[int | None]:
+    return optional_row_id()
+
+
 def optional_text() -> Field[str | None]:
     return cast("Field[str | None]", TextField(null=True))
 
@@ -88,5 +110,5 @@ def json_object() -> Field[dict[str, Any]]:
 
 
 def storable(text: str) -> str:
-    """An agent's output can hold lone surrogates and NULs, which databases refuse."""
+    """Replace lone surrogates and NULs, which an agent's output can hold and databases refuse."""
     return text.encode(errors="replace").decode().replace("\x00", "\ufffd")

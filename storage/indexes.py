@@ -1,4 +1,4 @@
-"""An index of only some rows, which costs the writers of all others nothing."""
+"""A partial index: it covers only some rows, so writing the other rows costs nothing extra."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -7,7 +7,7 @@ from tortoise.indexes import Index
 
 
 class IndexWhere(Index):
-    """A query uses it only if it repeats `where`. Tortoise's `PartialIndex` can say nothing but equality."""
+    """A partial index, used only by a query that repeats `where`. Tortoise's `PartialIndex` supports only equality."""
 
     def __init__(self, *, fields: Sequence[str], name: str, where: str) -> None:
         super().__init__(fields=list(fields), name=name)

@@ -21,7 +21,7 @@ class Vault:
         self._key = key.encode()
 
     def fingerprint(self, secret: str = "") -> str:
-        """Lets whoever has the same key recognise a secret. Without one, it tells only the key."""
+        """A keyed hash by which holders of the same key recognise a secret. With no secret, it identifies the key."""
         return hmac.new(self._key, f"fingerprint {secret}".encode(errors="replace"), "sha256").hexdigest()
 
     def seal(self, values: dict[str, Any]) -> str:

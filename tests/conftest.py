@@ -6,10 +6,10 @@ import signal
 import pytest
 from hypothesis import settings
 
-from bot.process.importing import thrifty_imports
+from bot.process.fast_imports import fast_imports
 from core.home import Home
 from storage.backends.sqlite import PRAGMAS
-from storage.database import Database
+from storage.db.database import Database
 from tests.support.clock import FakeClock
 from tests.support.idle import IdleLoop, count_database_work
 from tests.support.postgres import URL_VARIABLE, empty_database
@@ -30,7 +30,7 @@ POSTGRES = os.environ.get(URL_VARIABLE)
 
 @pytest.hookimpl(wrapper=True)
 def pytest_collection():
-    with thrifty_imports():
+    with fast_imports():
         return (yield)
 
 

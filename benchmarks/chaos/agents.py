@@ -13,9 +13,9 @@ from tests.support.process import Agent
 
 ASKED = re.compile(r"ask-(\d+)")
 ANSWERED = re.compile(r"done-(\d+)")
-LONGEST_THOUGHT_SECONDS = 0.6
-LONGEST_CALL_SECONDS = 300
-MOST_TRIES = 300
+MAX_THOUGHT_SECONDS = 0.6
+MAX_CALL_SECONDS = 300
+MAX_TRIES = 300
 """Not a time: on a slow machine, a few kills in a row leave no server for minutes."""
 
 
@@ -33,7 +33,7 @@ def teach(model: ScriptedModel, chance: random.Random) -> None:
     def reply(request: Request) -> Hold:
         model.requests.clear()
         step = hold("Let me see. ", then=done(ASKED.findall(request.prompt)))
-        asyncio.get_running_loop().call_later(chance.uniform(0, LONGEST_THOUGHT_SECONDS), step.release)
+        asyncio.get_running_loop().call_later(chance.uniform(0, MAX_THOUGHT_SECONDS), step.release)
         return step
 
     model.when("ask-", reply)
@@ -46,8 +46,10 @@ class Attached:
     silent repeat shows as a doubled answer.
     """
 
-    def __init__(self, shims: list[Agent]) -> None:
+    def __init__(self, shims: list[Agent], senders: list[Agent]) -> None:
         self.shims = shims
+        self.senders = senders
+        """For cards and schedules in any chat. They never watch, since a guest's batch would keep them to one."""
         self.redelivered = self.refused_calls = 0
         self._answered: dict[int, asyncio.Event] = {}
         """Each is set once larkwatch has taken the answer."""
@@ -62,13 +64,13 @@ class Attached:
 
     async def call(self, shim: Agent, tool: str, **arguments: object) -> dict[str, Any]:
         """A call that larkwatch refuses, as it does while its database is away, is made again."""
-        for _ in range(MOST_TRIES):
-            if not (result := await shim.client.call_tool(tool, arguments, LONGEST_CALL_SECONDS)).is_error:
+        for _ in range(MAX_TRIES):
+            if not (result := await shim.client.call_tool(tool, arguments, MAX_CALL_SECONDS)).is_error:
                 return result.structured_content
             self.refused_calls += 1
             print(f"{tool} was refused: {result.content[0].text}", file=sys.stderr)
             await asyncio.sleep(1)
-        raise RuntimeError(f"{tool} was refused {MOST_TRIES} times in a row")
+        raise RuntimeError(f"{tool} was refused {MAX_TRIES} times in a row")
 
     async def _answer(self, shim: Agent, items: list[dict[str, Any]]) -> None:
         for item in items:

@@ -13,8 +13,8 @@ import psycopg
 
 from core.home import write_private
 from sandbox import Feishu
-from storage.nodes import LEASE_SECONDS
-from storage.sql import in_postgres_dialect
+from storage.cluster.membership import LEASE_SECONDS
+from storage.db.sql import in_postgres_dialect
 from tests.support.postgres import PostgresServer
 from tests.support.process import PATIENCE_SECONDS, Larkwatch
 

@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterator
 from benchmarks.chaos.agents import ANSWERED
 from benchmarks.chaos.checker import Answer, Evidence, Request
 from benchmarks.chaos.company import Company
-from benchmarks.chaos.stage import Stage
+from benchmarks.chaos.environment import ChaosEnvironment
 from sandbox import Chat, Message, Person
 from sandbox.cards.view import callback_value, enabled_buttons, english
 from sandbox.state.comments import Comment
@@ -36,7 +36,7 @@ def finished_texts(company: Company) -> Iterator[tuple[str, str, str]]:
             yield from ((comment.id, reply.id, reply.text) for reply in replies)
 
 
-async def gather(stage: Stage, before_retries: Collection[str]) -> Evidence:
+async def gather(stage: ChaosEnvironment, before_retries: Collection[str]) -> Evidence:
     feishu, company, crowd = stage.feishu, stage.company, stage.crowd
     requests = [Request(number, person.chat.id, 0) for number, person in crowd.promised.items()]
     acknowledged = [*crowd.clicks, *(f"schedule {id_}" for id_ in crowd.schedules)]

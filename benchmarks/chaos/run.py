@@ -11,14 +11,14 @@ from pathlib import Path
 
 from benchmarks.chaos import evidence, sabotage
 from benchmarks.chaos.checker import Check, judge
+from benchmarks.chaos.environment import ChaosEnvironment, chaos_environment
+from benchmarks.chaos.feishu_faults import inject_fault
 from benchmarks.chaos.script import Act, Blow, Fault, Plan, Step, script_of
-from benchmarks.chaos.stage import Stage, staged
-from benchmarks.chaos.weather import upset
 
 SECONDS_PER_EVENT = 0.004
-MOST_BACKLOG = 300
+MAX_BACKLOG = 300
 """The crowd waits above this, so that the kills are spread over the work however slow the machine is."""
-MOST_ACTS = 40
+MAX_ACTS = 40
 STEPS_PER_LOOK = 10
 
 Tell = Callable[[str], None]
@@ -39,14 +39,14 @@ class Result:
 
 async def run(plan: Plan, folder: Path, *, broken: Sequence[str] = (), tell: Tell = lambda _: None) -> Result:
     environment = sabotage.plant(folder, broken) if broken else {}
-    async with staged(folder, nodes=plan.nodes, seed=plan.seed, environment=environment) as stage:
+    async with chaos_environment(folder, nodes=plan.nodes, seed=plan.seed, environment=environment) as stage:
         performance = _Performance(stage, tell)
         await performance.play(script_of(plan))
         return await performance.conclude()
 
 
 class _Performance:
-    def __init__(self, stage: Stage, tell: Tell) -> None:
+    def __init__(self, stage: ChaosEnvironment, tell: Tell) -> None:
         self._stage, self._tell = stage, tell
         self._tasks = asyncio.TaskGroup()
         self._acts: set[asyncio.Task[None]] = set()
@@ -58,7 +58,7 @@ class _Performance:
         async with self._tasks:
             for place, step in enumerate(script):
                 if place % STEPS_PER_LOOK == 0:
-                    await self._stage.until_backlog_is(MOST_BACKLOG)
+                    await self._stage.until_backlog_is(MAX_BACKLOG)
                 await self._take(step)
 
     async def conclude(self) -> Result:
@@ -86,13 +86,13 @@ class _Performance:
         stage, chance = self._stage, random.Random(step.seed)
         match step.what:
             case Act() as act:
-                await self._start(stage.crowd.act(act, step.events, chance), self._acts, MOST_ACTS)
+                await self._start(stage.crowd.act(act, step.events, chance), self._acts, MAX_ACTS)
                 # People go on writing while nobody is connected, but most events should meet a live server.
                 with suppress(TimeoutError):
                     await asyncio.wait_for(stage.feishu.connected(), 0.3)
                 await asyncio.sleep(step.events * SECONDS_PER_EVENT)
             case Fault() as fault:
-                await upset(stage.feishu, fault, list(stage.crowd.said.values()), chance)
+                await inject_fault(stage.feishu, fault, list(stage.crowd.said.values()), chance)
                 self._counts[fault] += 1
             case Blow() as blow:
                 await self._start(self._strike(blow, chance), self._blows, len(stage.cluster.nodes))

@@ -13,7 +13,7 @@ from benchmarks.chaos.checker import Check
 
 def _acknowledge_without_storing() -> None:
     """Every other comment is acknowledged and forgotten. A message would be found again in its chat's history."""
-    from storage.inbox import Inbox, NewEvent
+    from storage.repositories.inbox import Inbox, NewEvent
 
     store, count = Inbox.store, itertools.count()
 
@@ -26,18 +26,18 @@ def _acknowledge_without_storing() -> None:
 
 def _drop_failed_sends() -> None:
     """Only those whose connection dropped, which leaves other retries for `new-uuid` to spoil."""
-    from handlers.delivery.courier import Courier
+    from handlers.delivery.worker import OutboxWorker
     from storage.models import DeliveryState
 
-    failed = Courier._failed
+    failed = OutboxWorker._failed
 
-    async def drop(courier: Courier, claimed: object, error: Exception, **named: object) -> None:
+    async def drop(courier: OutboxWorker, claimed: object, error: Exception, **named: object) -> None:
         if "connection dropped" in str(error):
             await courier._give_up(claimed, DeliveryState.DROPPED, error)
         else:
             await failed(courier, claimed, error, **named)
 
-    Courier._failed = drop
+    OutboxWorker._failed = drop
 
 
 def _send_with_a_new_uuid() -> None:
@@ -50,7 +50,7 @@ def _send_with_a_new_uuid() -> None:
 
 
 def _hand_over_newest_first() -> None:
-    from sessions.leases import Leases
+    from sessions.mailbox.leases import Leases
 
     available = Leases.available
 

@@ -18,16 +18,16 @@ def main() -> None:
 
 
 def _run(arguments: list[str]) -> None:
-    # An MCP client waits for the shim to start, so its usual forms skip the parser's imports.
+    # An MCP client waits for the MCP proxy to start, so the usual `mcp` commands skip importing the parser.
     match arguments:
         case ["mcp"]:
             _relay(None)
         case ["mcp", "--time-limit", seconds] if seconds.isdecimal() and 0 < float(seconds) < math.inf:
             _relay(float(seconds))
         case ["mcp", "--hosted"]:
-            from bot.shim.hosted import run_hosted_shim
+            from bot.mcp_proxy.hosted import run_hosted_proxy
 
-            run_hosted_shim()
+            run_hosted_proxy()
         case _:
             from bot.cli.app import app
 
@@ -36,14 +36,14 @@ def _run(arguments: list[str]) -> None:
 
 def _in_our_language(refusal: Refusal) -> str:
     if refusal.phrase.zh != refusal.phrase.en:
-        from bot.cli.output import worded
+        from bot.cli.output import localized
 
         with suppress(Refusal):  # The settings, which name the language, may be unreadable.
-            return worded(str(refusal), refusal.phrase.zh)
+            return localized(str(refusal), refusal.phrase.zh)
     return str(refusal)
 
 
 def _relay(time_limit: float | None) -> None:
-    from bot.shim.relay import run_shim
+    from bot.mcp_proxy.relay import run_proxy
 
-    run_shim(Home.from_environment(), time_limit=time_limit)
+    run_proxy(Home.from_environment(), time_limit=time_limit)

@@ -1,38 +1,40 @@
 """Asks the running server for an operation, as the operator."""
 
-import asyncio
 from typing import Any
 
 import aiohttp
 
+from bot.process.interrupts import run_until_interrupted
 from bot.process.lock import read_state
-from bot.wire import API_PATH
+from bot.protocol import API_PATH
 from core.clock import Clock
-from core.config import load_settings
+from core.config.loader import load_settings
+from core.config.settings import secret_value
 from core.errors import Refusal
 from core.home import Home
-from core.language import Phrase
-from core.settings import revealed
+from core.language import LocalizedText
 
 TIMEOUT_SECONDS = 30.0
 
-NO_SERVER = Phrase(
+NO_SERVER = LocalizedText(
     en="No server is running for {home}: start it with `larkwatch serve`.",
     zh="{home} 没有正在运行的服务：请用 `larkwatch serve` 启动。",
 )
-NO_ANSWER = Phrase(
+NO_ANSWER = LocalizedText(
     en="The server at {url} gave no answer to {name}: see `larkwatch logs`.",
     zh="{url} 上的服务没有响应 {name}：请查看 `larkwatch logs`。",
 )
 
 
-def call_operation(home: Home, name: str, /, **arguments: object) -> dict[str, Any]:
-    """The operation's result. Whatever goes wrong is a `Refusal`, ready to print."""
+def call_operation(
+    home: Home, name: str, seconds: float = TIMEOUT_SECONDS, /, **arguments: object
+) -> dict[str, Any]:
+    """Calls an operation on the server and returns its result. Any failure is a `Refusal`, ready to print."""
     url = read_state(home).url
     if url is None:
         raise Refusal(NO_SERVER.format(home=home.path))
-    token = revealed(load_settings(home).token) or home.operator_token()
-    return asyncio.run(post_operation(url, token, name, arguments, clock=Clock(), seconds=TIMEOUT_SECONDS))
+    token = secret_value(load_settings(home).token) or home.operator_token()
+    return run_until_interrupted(post_operation(url, token, name, arguments, clock=Clock(), seconds=seconds))
 
 
 async def post_operation(

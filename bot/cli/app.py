@@ -1,32 +1,65 @@
-"""Assembles the commands. A new group is a module and a line here."""
+"""Assembles the command line. To add a group of commands, write a module and list it here."""
 
-from typing import Annotated
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Annotated, Any
 
 import typer
+from typer.core import TyperGroup
 
 from bot.cli import (
     console,
     data,
-    demo,
-    doctor,
     job,
     mcp,
+    messages,
+    monitor,
     node,
     schedule,
+    secret,
     server,
     session,
     setup,
     status,
     task,
 )
-from bot.cli.usage import PlainErrors
 from core.home import Home
-from core.language import Phrase
+from core.language import LocalizedText
 
-_SERVING = Phrase(
+
+class OneLineErrorGroup(TyperGroup):
+    def make_context(self, *arguments: Any, **options: Any) -> Any:
+        with _in_one_line():
+            return super().make_context(*arguments, **options)
+
+    def invoke(self, ctx: Any) -> Any:
+        # A subcommand's arguments are parsed in here.
+        with _in_one_line():
+            return super().invoke(ctx)
+
+
+@contextmanager
+def _in_one_line() -> Iterator[None]:
+    try:
+        yield
+    except typer.TyperException as mistake:
+        cause = mistake.format_message()
+        if not cause or cause.startswith("Usage:"):
+            raise  # A group without a command shows its help this way.
+        cause = " ".join(cause.split()).replace("Value error, ", "").replace("Input should", "it should")
+        cause = re.sub(r"\. Did you mean (.*)\?$", r" (did you mean \1?)", cause).rstrip(".")
+        command = getattr(getattr(mistake, "ctx", None), "command_path", "larkwatch")
+        # The shell splits a rule or a prompt that was typed without quotes.
+        fix = "put quotes around text with spaces, or see" if "extra argument" in cause else "see"
+        typer.echo(f"{cause}: {fix} `{command} --help`.", err=True)
+        raise typer.Exit(mistake.exit_code) from None
+
+
+_SERVING = LocalizedText(
     en="A Feishu app is configured, so this starts the server.", zh="已配置飞书应用，现在启动服务。"
 )
-_DEMONSTRATING = Phrase(
+_DEMONSTRATING = LocalizedText(
     en="No Feishu app is configured (LARK_APP_ID, LARK_APP_SECRET), so this starts the demo."
     " `larkwatch setup` connects one.",
     zh="还没有配置飞书应用（LARK_APP_ID、LARK_APP_SECRET），现在启动演示。可用 `larkwatch setup` 连接应用。"
@@ -34,13 +67,16 @@ _DEMONSTRATING = Phrase(
 )
 
 app = typer.Typer(
-    cls=PlainErrors,
+    cls=OneLineErrorGroup,
     add_completion=False,
     # Its tracebacks can show local variables, and those hold secrets.
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for group in (setup, doctor, server, demo, mcp, status, console, session, task, schedule, job, node, data):
+for group in (
+    *(setup, server, mcp, status, messages, console),
+    *(session, task, schedule, job, monitor, node, secret, data),
+):
     app.add_typer(group.commands)
 
 
@@ -63,7 +99,7 @@ def larkwatch(
 
 
 def _serve_or_demonstrate() -> None:
-    from core.config import load_settings
+    from core.config.loader import load_settings
 
     settings = load_settings(Home.from_environment())
     if settings.has_credentials:
@@ -71,4 +107,4 @@ def _serve_or_demonstrate() -> None:
         server.serve()
     else:
         typer.echo(_DEMONSTRATING.in_language(settings.lang), err=True)
-        demo.demo()
+        server.demo()

@@ -1,11 +1,11 @@
-"""`console`."""
+"""The `console` command: prints a sign-in link for the web console, or signs every browser out."""
 
 from collections.abc import Iterator
 from typing import Annotated
 
 import typer
 
-from bot.cli.output import AsJson, Record, ask, local_time, show, worded
+from bot.cli.output import AsJson, Record, ask, local_time, localized, show
 
 commands = typer.Typer()
 
@@ -24,14 +24,14 @@ def console(
 
 def _link_lines(link: Record) -> Iterator[str]:
     until = local_time(link["expires_at"])
-    yield worded(
+    yield localized(
         f"Open this link. It works once, until {until}:", f"请打开链接。只能用一次，{until} 前有效："
     )
     yield f"  {link['url']}"
     if "public_url" in link:
-        yield worded("Or, through your proxy:", "或通过代理访问：")
+        yield localized("Or, through your proxy:", "或通过代理访问：")
         yield f"  {link['public_url']}"
 
 
 def _signed_out_lines(result: Record) -> Iterator[str]:
-    yield worded("Browsers signed out: {browsers}.", "已退出 {browsers} 个浏览器。").format(**result)
+    yield localized("Browsers signed out: {browsers}.", "已退出 {browsers} 个浏览器。").format(**result)

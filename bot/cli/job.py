@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from bot.cli.output import AsJson, Record, ask, fields, local_time, show, table, worded
+from bot.cli.output import AsJson, Record, ask, fields, local_time, localized, show, table
 
 job = typer.Typer(help="Inspect and cancel automation jobs.", no_args_is_help=True)
 commands = typer.Typer()
@@ -57,7 +57,7 @@ def _listing(found: Record) -> list[str]:
         for one in found["jobs"]
     ]
     if not rows:
-        return [worded("There are no automation jobs.", "还没有自动化任务。")]
+        return [localized("There are no automation jobs.", "还没有自动化任务。")]
     return table([("ID", "APPROVAL", "NAME", "TRIGGERS"), *rows])
 
 
@@ -81,7 +81,7 @@ def _runs(found: Record) -> list[str]:
         for run in found["runs"]
     ]
     if not rows:
-        return [worded("It has not run yet.", "还没有运行过。")]
+        return [localized("It has not run yet.", "还没有运行过。")]
     return table([("RUN", "AT", "TRIGGER", "STATUS", "EMITTED OR ERROR"), *rows])
 
 

@@ -1,18 +1,156 @@
-"""`mcp`: the stdio shim, and what sets a client up for it."""
+"""`mcp`: runs the stdio proxy, or prints the configuration that an MCP client needs for it."""
 
+import json
 import math
 import os
+from collections.abc import Callable
+from dataclasses import dataclass
+from enum import StrEnum
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from bot.cli.client_config import CONFIGS, Attachment, ClientKind
 from bot.process.control import larkwatch_command
 from bot.process.lock import read_state
-from bot.wire import MCP_PATH
+from bot.protocol import LIMIT_HEADER, MCP_PATH
 from core.errors import Refusal
 from core.home import Home
+
+SERVER_NAME = "larkwatch"
+START_PROMPT = "Start the Feishu watch loop with feishu_im_watch, and stay in it until I tell you to stop."
+# The first answer waits for the server to start, on a machine that may be busy.
+STARTUP_SECONDS = 60
+
+
+class ClientKind(StrEnum):
+    CLAUDE = "claude"
+    CODEX = "codex"
+    OPENCODE = "opencode"
+
+
+@dataclass(frozen=True)
+class ServerConnection:
+    command: list[str]
+    home: Path
+    tools: list[str]
+    variables: list[str]
+    """The names of the settings that come from the environment. Their values are never printed."""
+    url: str | None = None
+    """With a URL the client attaches over HTTP, and otherwise through the MCP proxy."""
+    token: str | None = None
+    time_limit: int = (360 + 10) * 60
+    """How many seconds the client waits for a call: the longest watch, plus a margin."""
+
+    @property
+    def proxy_command(self) -> list[str]:
+        return [*self.command, "mcp", "--time-limit", str(self.time_limit)]
+
+    @property
+    def environment(self) -> dict[str, str]:
+        return {"LARKWATCH_HOME": str(self.home)}
+
+    @property
+    def headers(self) -> dict[str, str]:
+        return {"Authorization": f"Bearer {self.token}", LIMIT_HEADER: str(self.time_limit)}
+
+
+@dataclass(frozen=True)
+class ClientConfig:
+    text: str
+    guidance: str
+
+
+def for_claude(attachment: ServerConnection) -> ClientConfig:
+    """Claude Code's configuration: one file for `--mcp-config` and `--settings`, since each ignores unknown keys."""
+    program, *arguments = attachment.proxy_command
+    server: dict[str, object]
+    if attachment.url:
+        server = {"type": "http", "url": attachment.url, "headers": attachment.headers}
+    else:
+        server = {"type": "stdio", "command": program, "args": arguments, "env": attachment.environment}
+    config = {
+        "mcpServers": {SERVER_NAME: server | {"timeout": attachment.time_limit * 1000}},
+        "env": {
+            "MCP_TIMEOUT": str(STARTUP_SECONDS * 1000),
+            "MCP_TOOL_TIMEOUT": str(attachment.time_limit * 1000),
+            "CLAUDE_CODE_MCP_TOOL_IDLE_TIMEOUT": "0",
+            "CLAUDE_CODE_MCP_AUTO_BACKGROUND_MS": "0",
+        },
+        "permissions": {"allow": [f"mcp__{SERVER_NAME}__{tool}" for tool in attachment.tools]},
+    }
+    run = f'claude --mcp-config larkwatch.json --settings larkwatch.json "{START_PROMPT}"'
+    return ClientConfig(_json(config), _guidance(attachment, "Save this as larkwatch.json", run))
+
+
+def for_codex(attachment: ServerConnection) -> ClientConfig:
+    program, *arguments = attachment.proxy_command
+    server: dict[str, object]
+    if attachment.url:
+        server = {"url": attachment.url, "http_headers": attachment.headers}
+    else:
+        # Codex passes on only the variables that are named.
+        server = {"command": program, "args": arguments, "env": attachment.environment}
+        server["env_vars"] = sorted({"LARK_APP_ID", "LARK_APP_SECRET", *attachment.variables})
+    server |= {"startup_timeout_sec": STARTUP_SECONDS, "tool_timeout_sec": attachment.time_limit}
+    lines = [
+        # Starts with a line break, in case it is appended to a file that does not end with one.
+        f"\n[mcp_servers.{SERVER_NAME}]",
+        *(f"{key} = {_toml(value)}" for key, value in server.items()),
+        f"\n[mcp_servers.{SERVER_NAME}.tools]",
+        *(f"{tool} = {_toml({'approval_mode': 'approve'})}" for tool in attachment.tools),
+    ]
+    # Without `required`, Codex's first turn begins without the tools. It is a flag, since in the file it would make
+    # every Codex session depend on larkwatch.
+    run = f'codex -c mcp_servers.{SERVER_NAME}.required=true "{START_PROMPT}"'
+    return ClientConfig("\n".join(lines), _guidance(attachment, "Append this to ~/.codex/config.toml", run))
+
+
+def for_opencode(attachment: ServerConnection) -> ClientConfig:
+    server: dict[str, object]
+    if attachment.url:
+        server = {"type": "remote", "url": attachment.url, "headers": attachment.headers, "oauth": False}
+    else:
+        server = {"type": "local", "command": attachment.proxy_command, "environment": attachment.environment}
+    config = {
+        "$schema": "https://opencode.ai/config.json",
+        "mcp": {SERVER_NAME: server | {"timeout": attachment.time_limit * 1000}},
+        "experimental": {"mcp_timeout": attachment.time_limit * 1000},
+        "permission": {f"{SERVER_NAME}_{tool}": "allow" for tool in attachment.tools},
+    }
+    run = f'opencode --prompt "{START_PROMPT}"'
+    return ClientConfig(
+        _json(config), _guidance(attachment, "Save this as opencode.json in your project", run)
+    )
+
+
+CONFIGS: dict[ClientKind, Callable[[ServerConnection], ClientConfig]] = {
+    ClientKind.CLAUDE: for_claude,
+    ClientKind.CODEX: for_codex,
+    ClientKind.OPENCODE: for_opencode,
+}
+
+
+def _guidance(attachment: ServerConnection, where: str, run: str) -> str:
+    text = f"\n{where}, then start the loop:\n\n  {run}"
+    if attachment.url:
+        text += (
+            "\n\nIt holds the agents' token, so keep it private. Start the server first: `larkwatch serve`."
+        )
+    return text
+
+
+def _json(value: object) -> str:
+    return json.dumps(value, indent=2, ensure_ascii=False)
+
+
+def _toml(value: object) -> str:
+    import tomlkit  # Imported here, since every start of the proxy imports this module.
+
+    if isinstance(value, dict):
+        return "{ " + ", ".join(f"{key} = {_toml(item)}" for key, item in value.items()) + " }"
+    return tomlkit.item(value).as_string()
+
 
 SKILL_PURPOSE = (
     "Serve people in Feishu/Lark through larkwatch by waiting in feishu_im_watch and answering with "
@@ -54,32 +192,38 @@ def mcp(
     if install_skill:
         _install_skill(folder or Path("~/.claude/skills"))
     if print_config:
-        config = CONFIGS[print_config](_attachment(home, over_http=http, time_limit=time_limit))
-        typer.echo(config.text)
-        typer.echo(config.guidance, err=True)
+        print_client_config(home, print_config, over_http=http, time_limit=time_limit)
     if not install_skill and not print_config:
-        from bot.shim.relay import run_shim
+        from bot.mcp_proxy.relay import run_proxy
 
-        run_shim(home, time_limit=time_limit)
+        run_proxy(home, time_limit=time_limit)
 
 
-def _attachment(home: Home, *, over_http: bool, time_limit: float | None) -> Attachment:
+def print_client_config(
+    home: Home, client: ClientKind, *, over_http: bool = False, time_limit: float | None = None
+) -> None:
+    config = CONFIGS[client](_attachment(home, over_http=over_http, time_limit=time_limit))
+    typer.echo(config.text)
+    typer.echo(config.guidance, err=True)
+
+
+def _attachment(home: Home, *, over_http: bool, time_limit: float | None) -> ServerConnection:
     from bot.wiring import tools
-    from core.config import VARIABLES
+    from core.config.loader import VARIABLES
 
-    return Attachment(
+    return ServerConnection(
         command=larkwatch_command(),
         home=home.path,
         tools=[tool.name for tool in tools() if tool.name.startswith(LOOP_TOOL_PREFIXES)],
         variables=[name for name in VARIABLES if name in os.environ],
         url=_url(home) + MCP_PATH if over_http else None,
         token=home.agent_token() if over_http else None,
-        time_limit=math.ceil(time_limit or Attachment.time_limit),
+        time_limit=math.ceil(time_limit or ServerConnection.time_limit),
     )
 
 
 def _url(home: Home) -> str:
-    from core.config import load_settings
+    from core.config.loader import load_settings
 
     if url := read_state(home).url:
         return url
@@ -91,10 +235,10 @@ def _url(home: Home) -> str:
 
 
 def _install_skill(folder: Path) -> None:
-    from handlers.watch.conduct import CONDUCT, PROMPT_NAME
+    from handlers.agents.watch_instructions import PROMPT_NAME, WATCH_INSTRUCTIONS
 
     path = folder.expanduser().absolute() / PROMPT_NAME / "SKILL.md"
-    text = f"---\nname: {PROMPT_NAME}\ndescription: {SKILL_PURPOSE}\n---\n\n{CONDUCT.strip()}\n".encode()
+    text = f"---\nname: {PROMPT_NAME}\ndescription: {SKILL_PURPOSE}\n---\n\n{WATCH_INSTRUCTIONS.strip()}\n".encode()
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         if path.exists() and path.read_bytes() != text:

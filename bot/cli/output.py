@@ -1,4 +1,4 @@
-"""How commands print records: as JSON for programs, else as plain lines that nobody's text can dress up."""
+"""How commands print records: as JSON for programs, or as plain lines with control characters replaced."""
 
 import json
 import os
@@ -11,7 +11,7 @@ import typer
 
 from core.errors import Refusal
 from core.home import Home
-from core.language import Language, Phrase
+from core.language import Language, LocalizedText
 
 Record = dict[str, Any]
 AsJson = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]
@@ -38,8 +38,8 @@ def echo(text: str, *, newline: bool = True) -> None:
     typer.echo(CONTROL_CHARACTERS.sub("\ufffd", text), nl=newline)
 
 
-def worded(en: str, zh: str) -> str:
-    return Phrase(en=en, zh=zh).in_language(language())
+def localized(en: str, zh: str) -> str:
+    return LocalizedText(en=en, zh=zh).in_language(language())
 
 
 def language() -> Language:
@@ -48,7 +48,7 @@ def language() -> Language:
 
 @cache
 def _language(home: Home) -> Language:
-    from core.config import default_language, load_settings
+    from core.config.loader import default_language, load_settings
 
     try:
         return load_settings(home).lang

@@ -4,15 +4,15 @@ from typing import Annotated
 
 import typer
 
-from bot.cli import schedule_editing, schedule_managing
+from bot.cli import schedule_edit, schedule_manage
 from bot.cli.output import AsJson, show
 from core.home import Home
 
 schedule = typer.Typer(help="Preview time rules and manage schedules.", no_args_is_help=True)
 commands = typer.Typer()
 commands.add_typer(schedule, name="schedule")
-schedule.add_typer(schedule_editing.commands)
-schedule.add_typer(schedule_managing.commands)
+schedule.add_typer(schedule_edit.commands)
+schedule.add_typer(schedule_manage.commands)
 
 
 @schedule.command()
@@ -30,7 +30,7 @@ def preview(
 ) -> None:
     """Print a rule's next runs, one ISO time a line. It needs no server."""
     from core.clock import Clock
-    from core.config import load_settings
+    from core.config.loader import load_settings
     from core.zones import parse_zone
     from scheduler.rules import caveat, first_run, next_runs, parse_rule
     from scheduler.times import parse_time

@@ -1,6 +1,5 @@
-"""`serve`, `stop`, `restart` and `logs`."""
+"""`serve`, `stop`, `restart`, `logs` and `demo`: the commands that run a server."""
 
-import asyncio
 import os
 import sys
 from contextlib import suppress
@@ -8,11 +7,13 @@ from typing import Annotated
 
 import typer
 
-from bot.cli.output import worded
+from bot.cli.output import localized
 from bot.process import control
 from bot.process import serve as server_process
-from bot.process.lock import Run, read_state
-from bot.process.tail import tail
+from bot.process.interrupts import run_until_interrupted
+from bot.process.lock import ServerRecord, read_state
+from bot.process.logs import tail
+from core.errors import Refusal
 from core.home import Home
 
 commands = typer.Typer()
@@ -31,41 +32,45 @@ def serve(
 def stop() -> None:
     """Stop the server. Attached agents will not start it again."""
     home = Home.from_environment()
-    if run := asyncio.run(control.stop(home)):
-        typer.echo(worded(f"Stopped the server (pid {run.pid}).", f"已停止服务（pid {run.pid}）。"))
+    if run := run_until_interrupted(control.stop(home)):
+        typer.echo(localized(f"Stopped the server (pid {run.pid}).", f"已停止服务（pid {run.pid}）。"))
     else:
-        typer.echo(worded(f"No server is running for {home.path}.", f"{home.path} 没有正在运行的服务。"))
+        typer.echo(localized(f"No server is running for {home.path}.", f"{home.path} 没有正在运行的服务。"))
 
 
 @commands.command()
 def restart() -> None:
     """Restart the server, or start it in the background. Attached agents carry on."""
     from bot.process.credentials import refuse_wrong_credentials
-    from core.config import load_settings
+    from core.config.loader import load_settings
 
     home = Home.from_environment()
     # A mistake in the settings is refused here, while the old server still runs.
     settings = load_settings(home)
     old = read_state(home).living
     if old is None:
-        _report("Started the server in the background", "已在后台启动服务", asyncio.run(control.start(home)))
+        _report(
+            "Started the server in the background",
+            "已在后台启动服务",
+            run_until_interrupted(control.start(home)),
+        )
     elif old.detached and os.environ.get("LARK_APP_SECRET") and settings.app_id:
-        asyncio.run(refuse_wrong_credentials(settings))
+        run_until_interrupted(refuse_wrong_credentials(settings))
         _report(
             "Restarted the server with this environment",
             "已用当前环境变量重启服务",
-            asyncio.run(control.replace(home, old)),
+            run_until_interrupted(control.replace(home, old)),
         )
     else:
         _report(
             "Restarted the server with the environment it had",
             "已用原有环境变量重启服务",
-            asyncio.run(control.restart_in_place(home, old)),
+            run_until_interrupted(control.restart_in_place(home, old)),
         )
 
 
-def _report(en: str, zh: str, run: Run) -> None:
-    typer.echo(worded(f"{en} ({run}).", f"{zh}（{run}）。"))
+def _report(en: str, zh: str, run: ServerRecord) -> None:
+    typer.echo(localized(f"{en} ({run}).", f"{zh}（{run}）。"))
 
 
 @commands.command()
@@ -78,3 +83,36 @@ def logs(
         for text in tail(Home.from_environment(), lines, follow=follow):
             sys.stdout.buffer.write(text)
             sys.stdout.buffer.flush()
+
+
+@commands.command()
+def demo(
+    expert: Annotated[
+        str | None,
+        typer.Option(
+            metavar="NAME",
+            help="Use a real agent: an expert from config.toml, a preset such as claude or codex, "
+            "or `watch` for one that attaches over MCP.",
+        ),
+    ] = None,
+    port: Annotated[
+        int | None,
+        typer.Option(metavar="NUMBER", min=1, max=65535, help="The page's port. By default a free one."),
+    ] = None,
+    terminal: Annotated[bool, typer.Option("--terminal", help="Chat here instead of in a browser.")] = False,
+) -> None:
+    """Try the bot against a local Feishu, with a scripted agent. Needs no account."""
+    if terminal and port:
+        raise Refusal("--port is for the page, and --terminal has none: leave out one of them.")
+    from bot.process.fast_imports import fast_imports
+
+    if terminal:
+        with fast_imports():
+            from bot.demo.terminal import run_in_terminal
+
+        run_in_terminal(expert=expert)
+    else:
+        with fast_imports():
+            from bot.demo.browser import run_in_browser
+
+        run_in_browser(expert=expert, port=port or 0)

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from bot.cli.output import AsJson, Record, ask, fields, local_time, show, table, worded
+from bot.cli.output import AsJson, Record, ask, fields, local_time, localized, show, table
 
 commands = typer.Typer()
 session = typer.Typer(
@@ -47,7 +47,7 @@ def show_session(
 @session.command("stop")
 def stop_session(name: Name, as_json: AsJson = False) -> None:
     """End a session's turn and processes, and drop its waiting messages. It keeps its context."""
-    wording = worded(
+    wording = localized(
         "Session {session_id} is being stopped; {dropped_messages} waiting message(s) were dropped.",
         "正在停止会话 {session_id}；已丢弃 {dropped_messages} 条排队消息。",
     )
@@ -55,7 +55,17 @@ def stop_session(name: Name, as_json: AsJson = False) -> None:
 
 
 def _details(details: Record) -> Iterator[str]:
-    yield from fields(details, *COLUMNS, "node", "runtime", "model", "permissions", "workspace", "created_at")
+    yield from fields(
+        details,
+        *COLUMNS,
+        "node",
+        "runtime",
+        "model",
+        "permissions",
+        "workspace",
+        "created_at",
+        "terminal_command",
+    )
     for turn in details["turns"]:
         yield f"\n── {turn['turn_id']}  {local_time(turn['created_at'])}  {turn['trigger']}  {turn['state']}"
         yield "".join(LogPrinter().text_of(turn["log"])).strip("\n")
@@ -64,7 +74,7 @@ def _details(details: Record) -> Iterator[str]:
 
 
 class LogPrinter:
-    """An answer is logged in pieces, which are printed as one."""
+    """Turns a turn's log entries into text, joining the pieces in which an answer or a thought was logged."""
 
     def __init__(self) -> None:
         self._last_kind = ""

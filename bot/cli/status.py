@@ -1,11 +1,11 @@
-"""`status`, `why` and `retry`."""
+"""The `status` command: prints the state of the running server."""
 
 from collections.abc import Iterator
-from typing import Annotated
 
 import typer
 
-from bot.cli.output import AsJson, Record, ask, language, local_time, show, table, worded
+from bot.cli.messages import undelivered_lines
+from bot.cli.output import AsJson, Record, ask, language, local_time, localized, show, table
 
 AGENT_STATES = {
     "watching": ("watching", "监听中"),
@@ -32,140 +32,100 @@ commands = typer.Typer()
 
 @commands.command()
 def status(as_json: AsJson = False) -> None:
-    """Show the connection, the attached agents, the backlog and undelivered messages."""
+    """Show the connection, the attached agents, the backlog, undelivered messages and the space used."""
     report = ask("status")
     show(report, as_json, _status_lines)
     if not report["ok"]:
         raise typer.Exit(1)
 
 
-@commands.command()
-def why(
-    message_id: Annotated[
-        str | None, typer.Argument(help="A message, an event's key, or a document's link.")
-    ] = None,
-    chat: Annotated[str | None, typer.Option(metavar="ID", help="The latest events of this chat.")] = None,
-    limit: Annotated[int, typer.Option("--limit", "-n", min=1, max=100, help="How many events.")] = 5,
-    as_json: AsJson = False,
-) -> None:
-    """Tell what became of a message, and why. Without one, of the latest events."""
-    if message_id and message_id.startswith("oc_"):
-        message_id, chat = None, message_id
-    stories = ask("why", message_id=message_id, chat_id=chat, limit=limit, lang=language())
-    show(stories, as_json, _story_lines)
-
-
-@commands.command()
-def retry(
-    name: Annotated[str, typer.Argument(metavar="ID", help="A delivery (dl_…), or an event's key.")],
-    may_double: Annotated[
-        bool, typer.Option("--may-double", help="Send it even if it may have arrived before.")
-    ] = False,
-    as_json: AsJson = False,
-) -> None:
-    """Send a failed or uncertain message again, or handle an event that was set aside again."""
-    retried = ask("retry", id=name, may_double=may_double, lang=language())
-    follow = worded("`larkwatch why {id}` follows it.", "可用 `larkwatch why {id}` 查看后续。")
-    show(retried, as_json, lambda _: [retried["note"], follow.format(id=retried["id"])])
-
-
 def _status_lines(report: Record) -> Iterator[str]:
     backlog, undelivered = report["backlog"], report["undelivered"]
-    connection = report.get("problem") or worded("up", "正常")
-    owner = report.get("owner") or worded(
+    connection = report.get("problem") or localized("up", "正常")
+    if "damage" in report:
+        from storage.db.errors import DAMAGED
+
+        connection = DAMAGED.format(cause=report["damage"]).in_language(language())
+    owner = report.get("owner") or localized(
         f"none yet: send the bot {report.get('owner_code', '…')} in a private chat",
         f"暂无：请私聊机器人发送 {report.get('owner_code', '…')}",
     )
     agents = [
-        " ".join(filter(None, (one["name"], f"({worded(*AGENT_STATES[one['state']])})", one.get("chat_id"))))
+        " ".join(
+            filter(None, (one["name"], f"({localized(*AGENT_STATES[one['state']])})", one.get("chat_id")))
+        )
         for one in report["agents"]
     ]
+    deferred = localized(
+        "{count} of the undecided, to be tried again. {cause}", "待处理的事件中有 {count} 个稍后重试。{cause}"
+    ).format(count=backlog["deferred"], cause=backlog.get("deferred_because") or "")
     yield from table(
         [
-            (worded("Bot", "机器人"), f"{report.get('bot_name', '')} ({report['app_id']})"),
-            (worded("Connection", "连接"), f"{report['transport']}: {connection}"),
-            (worded("Running since", "启动于"), local_time(report["started_at"])),
-            (worded("Owner", "所有者"), owner),
-            (worded("Attached agents", "在线 Agent"), ", ".join(agents) or worded("none", "无")),
+            (localized("Bot", "机器人"), f"{report.get('bot_name', '')} ({report['app_id']})"),
+            (localized("Connection", "连接"), f"{report['transport']}: {connection}"),
+            (localized("Running since", "启动于"), local_time(report["started_at"])),
+            (localized("Owner", "所有者"), owner),
+            (localized("Attached agents", "在线 Agent"), ", ".join(agents) or localized("none", "无")),
             (
-                worded("Backlog", "积压"),
-                worded(
+                localized("Backlog", "积压"),
+                localized(
                     "{undecided} undecided, {waiting} waiting, {with_agents} with agents, {set_aside} set aside",
                     "待处理 {undecided}，等待 Agent {waiting}，Agent 处理中 {with_agents}，已搁置 {set_aside}",
                 ).format(**backlog),
             ),
+            *([(localized("Put off", "暂缓处理"), deferred)] if backlog["deferred"] else []),
             (
-                worded("Undelivered", "未送达"),
-                worded(
+                localized("Undelivered", "未送达"),
+                localized(
                     "{queued} queued, {failed} failed, {uncertain} uncertain",
                     "待发送 {queued}，失败 {failed}，不确定 {uncertain}",
                 ).format(**undelivered),
             ),
-            (worded("Schedules", "定时任务"), report["schedules"]),
-            (worded("Feishu calls", "飞书调用"), _quota(report["quota"])),
+            (localized("Schedules", "定时任务"), report["schedules"]),
+            (localized("Feishu calls", "飞书调用"), _quota(report["quota"])),
+            (localized("Space used", "已用空间"), _space(report.get("space"))),
         ]
     )
     if len(report["nodes"]) > 1:
         yield ""
         yield from table([_node_row(node) for node in report["nodes"]])
-    rows = [
-        (
-            one["delivery_id"],
-            one["state"],
-            local_time(one["created_at"]),
-            one["conversation"],
-            one.get("error"),
-        )
-        for one in undelivered["latest"]
-    ]
-    if rows:
-        yield ""
-        yield from table(rows)
+    yield from undelivered_lines(undelivered["latest"])
+
+
+def _space(space: Record | None) -> str:
+    from core.disk_usage import Space, describe_disk_usage
+
+    return describe_disk_usage(Space.model_validate(space) if space else None).in_language(language())
 
 
 def _quota(quota: Record) -> str:
     used = f"{quota['used']:,}" + (f" / {quota['budget']:,}" if "budget" in quota else "")
     kinds = [
-        f"{worded(kind, CALL_KINDS[kind])} {calls:,}"
+        f"{localized(kind, CALL_KINDS[kind])} {calls:,}"
         for kind, calls in quota["by_kind"].items()
         if kind in CALL_KINDS
     ]
     parts = [
-        worded(
+        localized(
             f"{used} this month, heading for {quota['forecast']:,}",
             f"本月 {used}，预计全月 {quota['forecast']:,}",
         ),
         f"({', '.join(kinds)})" if kinds else None,
-        worded(*STREAMING[quota["streaming"]]) if quota["streaming"] in STREAMING else None,
+        localized(*STREAMING[quota["streaming"]]) if quota["streaming"] in STREAMING else None,
     ]
     return " ".join(filter(None, parts))
 
 
 def _node_row(node: Record) -> tuple[str, ...]:
     if node["online"]:
-        state = worded("this node", "本节点") if node["is_this_one"] else worded("online", "在线")
-        work = worded(
+        state = localized("this node", "本节点") if node["is_this_one"] else localized("online", "在线")
+        work = localized(
             "{running} turn(s), {agents} of {max_agents} agents",
             "{running} 轮运行中，Agent {agents}/{max_agents}",
         )
     else:
         state, work = (
-            worded("offline", "离线"),
-            worded("{waiting} turn(s) waiting for it", "{waiting} 轮在等待它"),
+            localized("offline", "离线"),
+            localized("{waiting} turn(s) waiting for it", "{waiting} 轮在等待它"),
         )
     return node["name"], state, work.format(**node), ", ".join(node["runtimes"])
-
-
-def _story_lines(result: Record) -> Iterator[str]:
-    if not result["stories"]:
-        yield worded(
-            "The bot has received nothing yet: `larkwatch doctor` checks why.",
-            "机器人还没有收到任何事件：可运行 `larkwatch doctor` 检查原因。",
-        )
-    for number, story in enumerate(result["stories"]):
-        yield "\n" * bool(number) + "  ".join(
-            filter(None, map(story.get, ("key", "type", "chat_id", "sender_id")))
-        )
-        yield from (
-            f"  {line}" for line in table([(local_time(s.get("at")), s["text"]) for s in story["steps"]])
-        )

@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from bot.cli.output import AsJson, Record, ask, echo, fields, local_time, show, table, worded
+from bot.cli.output import AsJson, Record, ask, echo, fields, local_time, localized, show, table
 from bot.cli.session import LogPrinter
 from core.errors import Refusal
 
@@ -110,7 +110,7 @@ def task_request(
 
 
 def _from_here(workspace: str) -> str:
-    """The server does not share this shell's working folder."""
+    """Makes the workspace's path absolute, since the server does not share this shell's working folder."""
     prefix = "worktree:" if workspace.startswith("worktree:") else ""
     if workspace in ("temporary", "worktree"):
         return workspace
@@ -118,19 +118,19 @@ def _from_here(workspace: str) -> str:
 
 
 def _wait_for(task_id: str, *, form: str) -> Record:
-    """Giving up on a task does not end it, and its id may not have been printed yet."""
+    """Follows a task until it ends. If the wait is cut short, it prints the task's id, since the task may go on."""
     try:
         _print_log(task_id, follow=True, form=form)
         return ask("task_get", task_id=task_id)
     except KeyboardInterrupt:
-        going_on = worded(
+        going_on = localized(
             f"The task goes on: `larkwatch task cancel {task_id}` ends it.",
             f"任务仍在继续：可用 `larkwatch task cancel {task_id}` 结束它。",
         )
         typer.echo(f"\n{going_on}", err=True)
         raise
     except Refusal as refusal:
-        lost = worded(
+        lost = localized(
             f"{refusal} `larkwatch task show {task_id}` then tells how the task ended.",
             f"{refusal.phrase.zh}之后可用 `larkwatch task show {task_id}` 查看任务结果。",
         )
@@ -171,6 +171,7 @@ def _details(record: Record) -> Iterator[str]:
         "task",
         "workspace",
         "branch",
+        "repository",
         "created_at",
         "finished_at",
         "error",

@@ -1,1 +1,1 @@
-"""The real server against the sandbox, with a scripted agent. `stage` wires them; a front end shows them."""
+"""`larkwatch demo`: the real server against the sandbox, with a scripted agent. `environment` sets them up."""

@@ -5,46 +5,47 @@ import os
 from collections.abc import AsyncIterator
 from datetime import timedelta
 
+from bot.doctor.check import CheckContext, Finding, Subject
 from bot.doctor.database import remembered_overrides
-from bot.doctor.examination import Examination
-from bot.doctor.findings import Finding, Subject
-from cards.wording import utc_offset
-from core.config import overriding_variables
-from core.config_file import ConfigFile
+from cards.kit.text import utc_offset
+from core.config.file import ConfigFile
+from core.config.loader import overriding_variables
 from core.home import Home
-from core.language import Phrase
+from core.language import LocalizedText
 
-SETTINGS = Subject("settings", Phrase(en="Settings", zh="配置"))
-MENU = Subject("menu", Phrase(en="Set in /menu", zh="/menu 里的设置"))
-TIME_ZONE = Subject("timezone", Phrase(en="Time zone", zh="时区"))
+SETTINGS = Subject("settings", LocalizedText(en="Settings", zh="配置"))
+MENU = Subject("menu", LocalizedText(en="Set in /menu", zh="/menu 里的设置"))
+TIME_ZONE = Subject("timezone", LocalizedText(en="Time zone", zh="时区"))
 
-_FROM_FILE = Phrase(en="Read from {path}.", zh="读取自 {path}。")
-_NO_FILE = Phrase(
+_FROM_FILE = LocalizedText(en="Read from {path}.", zh="读取自 {path}。")
+_NO_FILE = LocalizedText(
     en="There is no {path}, so only the environment counts.", zh="没有 {path}，只使用环境变量。"
 )
-_OVERRIDDEN = Phrase(en="The environment overrides {path}: {names}.", zh="环境变量覆盖了 {path}：{names}。")
-_UNSET = Phrase(
+_OVERRIDDEN = LocalizedText(
+    en="The environment overrides {path}: {names}.", zh="环境变量覆盖了 {path}：{names}。"
+)
+_UNSET = LocalizedText(
     en="For the file to count, run `unset {names}`, and take that out of your shell's profile.",
     zh="要让配置文件生效，请运行 `unset {names}`，并从 shell 的启动文件里删除。",
 )
-_FROM_THE_MENU = Phrase(
+_FROM_THE_MENU = LocalizedText(
     en="These replace the configured values: {changed}.", zh="以下各项覆盖了配置：{changed}。"
 )
-_EXPOSED = Phrase(en="Other users can read {path}.", zh="其他用户可以读取 {path}。")
-_CHMOD = Phrase(en="Run `chmod 600 {path}`.", zh="请运行 `chmod 600 {path}`。")
+_EXPOSED = LocalizedText(en="Other users can read {path}.", zh="其他用户可以读取 {path}。")
+_CHMOD = LocalizedText(en="Run `chmod 600 {path}`.", zh="请运行 `chmod 600 {path}`。")
 
-_ZONE = Phrase(en="{zone}, where it is {time} ({offset}).", zh="{zone}，当地时间 {time}（{offset}）。")
-_NOT_THIS_MACHINES = Phrase(
+_ZONE = LocalizedText(en="{zone}, where it is {time} ({offset}).", zh="{zone}，当地时间 {time}（{offset}）。")
+_NOT_THIS_MACHINES = LocalizedText(
     en="Reminders follow the default, {zone} ({offset}), but this machine is on {local}.",
     zh="提醒按默认时区 {zone}（{offset}）计算，但本机时区是 {local}。",
 )
-_SET_ZONE = Phrase(
+_SET_ZONE = LocalizedText(
     en='Put yours in {path}, as in timezone = "Europe/London".',
     zh='请在 {path} 里写明你的时区，例如 timezone = "Europe/London"。',
 )
 
 
-async def check_settings(exam: Examination) -> AsyncIterator[Finding]:
+async def check_settings(exam: CheckContext) -> AsyncIterator[Finding]:
     for finding in await asyncio.to_thread(_inspect, exam.home):
         yield finding
     if values := (await remembered_overrides(exam)).values:
@@ -66,11 +67,11 @@ def _inspect(home: Home) -> list[Finding]:
     return findings or [SETTINGS.ok(_FROM_FILE.format(path=path))]
 
 
-async def check_time_zone(exam: Examination) -> AsyncIterator[Finding]:
+async def check_time_zone(exam: CheckContext) -> AsyncIterator[Finding]:
     settings, now = exam.settings, exam.clock.now()
     there, here = now.astimezone(settings.zone), now.astimezone()
     facts = {"zone": settings.timezone, "offset": utc_offset(there)}
-    # A server is on UTC wherever its people are, so that says nothing.
+    # Servers often run on UTC wherever their users are, so a machine on UTC gets no warning.
     if "timezone" in settings.model_fields_set or here.utcoffset() in (there.utcoffset(), timedelta()):
         yield TIME_ZONE.ok(_ZONE.format(time=f"{there:%Y-%m-%d %H:%M}", **facts))
     else:

@@ -9,7 +9,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
-from bot.process.lock import Run, State, mark_stopped, read_state
+from bot.process.lock import ServerRecord, ServerState, mark_stopped, read_state
 from core.errors import Refusal
 from core.home import Home
 
@@ -26,19 +26,19 @@ def larkwatch_command() -> list[str]:
     return [str(script)] if script.is_file() else [sys.executable, "-P", "-m", "bot.cli"]
 
 
-async def state_of(home: Home) -> State:
+async def state_of(home: Home) -> ServerState:
     return await asyncio.to_thread(read_state, home)
 
 
-async def start(home: Home) -> Run:
+async def start(home: Home) -> ServerRecord:
     """Return the home's server once it answers, after starting one in the background if there is none."""
     try:
         async with asyncio.timeout(START_SECONDS):
             state = await _until(home, _has_settled)
             if not state.locked:
-                home.refuse_if_a_demos()
+                home.refuse_if_demo()
                 last_words = await _launch(home)
-                # Ours may have lost the lock to one launched at the same moment, which serves as well.
+                # Our server may have lost the lock to another that started at the same moment. Either will do.
                 before, state = state.last, await _until(home, _has_settled)
                 if not state.locked:
                     problem = state.last.problem if state.last and state.last != before else None
@@ -48,22 +48,22 @@ async def start(home: Home) -> Run:
     return _known(home, state)
 
 
-async def stop(home: Home) -> Run | None:
-    """End the server and keep shims from starting it again. Returns the one that was running."""
+async def stop(home: Home) -> ServerRecord | None:
+    """End the server and keep MCP proxies from starting it again. Returns the one that was running."""
     state = await state_of(home)
     if state.last:
-        # Also after a crash, when a shim may be about to bring it back.
+        # Also after a crash, when an MCP proxy may be about to bring it back.
         await asyncio.to_thread(mark_stopped, home)
     return await _end(home, _known(home, state)) if state.locked else None
 
 
-async def replace(home: Home, run: Run) -> Run:
+async def replace(home: Home, run: ServerRecord) -> ServerRecord:
     """End the server, and start one in the background with this process's environment."""
     await _end(home, run)
     return await start(home)
 
 
-async def restart_in_place(home: Home, run: Run) -> Run:
+async def restart_in_place(home: Home, run: ServerRecord) -> ServerRecord:
     """Have the server execute itself anew, so that it keeps its environment, terminal and supervisor."""
     _send(run, RESTART_SIGNAL)
     try:
@@ -78,7 +78,7 @@ async def restart_in_place(home: Home, run: Run) -> Run:
 
 
 async def _launch(home: Home) -> str:
-    """Returns the last line of the server's stderr, which it closes when it answers or dies."""
+    """Starts a background server. Returns the last line of its stderr, which closes once it answers or dies."""
     await asyncio.to_thread(home.create)
     process = await asyncio.create_subprocess_exec(
         *larkwatch_command(),
@@ -94,8 +94,8 @@ async def _launch(home: Home) -> str:
     return said.decode(errors="replace").strip().rpartition("\n")[2]
 
 
-async def _end(home: Home, run: Run) -> Run:
-    def is_gone(state: State) -> bool:
+async def _end(home: Home, run: ServerRecord) -> ServerRecord:
+    def is_gone(state: ServerState) -> bool:
         return not _is_same(state.living, run)
 
     _send(run, signal.SIGTERM)
@@ -109,7 +109,7 @@ async def _end(home: Home, run: Run) -> Run:
     return run
 
 
-def _send(run: Run, number: signal.Signals) -> None:
+def _send(run: ServerRecord, number: signal.Signals) -> None:
     try:
         with suppress(ProcessLookupError):
             os.kill(run.pid, number)
@@ -117,23 +117,23 @@ def _send(run: Run, number: signal.Signals) -> None:
         raise Refusal(f"The server ({run}) belongs to another user: run this command as that user.") from None
 
 
-async def _until(home: Home, holds: Callable[[State], bool]) -> State:
+async def _until(home: Home, holds: Callable[[ServerState], bool]) -> ServerState:
     while True:
         if holds(state := await state_of(home)):
             return state
         await asyncio.sleep(POLL_SECONDS)
 
 
-def _has_settled(state: State) -> bool:
-    """It answers or it is gone: it is not in the middle of starting."""
+def _has_settled(state: ServerState) -> bool:
+    """Whether the server is either answering or gone, and so not in the middle of starting."""
     return state.living is None or state.url is not None
 
 
-def _is_same(one: Run | None, other: Run) -> bool:
+def _is_same(one: ServerRecord | None, other: ServerRecord) -> bool:
     return one is not None and (one.pid, one.started_at) == (other.pid, other.started_at)
 
 
-def _known(home: Home, state: State) -> Run:
+def _known(home: Home, state: ServerState) -> ServerRecord:
     if state.living is None:
         raise Refusal(f"A server holds the lock in {home.path}, but its record is gone: end it by its pid.")
     return state.living

@@ -1,4 +1,4 @@
-"""One server per home folder: an OS lock says whether it lives, and a record says where.
+"""One server per home folder: an OS lock shows whether it is running, and a record holds its pid and URL.
 
 Everything here may wait a moment for another process, so call it off the event loop.
 """
@@ -21,32 +21,32 @@ STOPPED_FILE = "server.stopped"
 
 
 @dataclass(frozen=True)
-class Run:
-    """The latest server of a home folder, living or not."""
+class ServerRecord:
+    """The record of a home folder's latest server, whether or not it is still running."""
 
     pid: int
     started_at: float
     detached: bool
     url: str | None = None
-    """Set once it answers."""
+    """Set once the server is listening."""
     exited_cleanly: bool = False
     problem: str | None = None
-    """Why it gave up, if it could say."""
+    """The error that ended the server, if it could record one."""
 
     def __str__(self) -> str:
         return f"pid {self.pid}, {self.url or 'still starting'}"
 
 
 @dataclass(frozen=True)
-class State:
-    last: Run | None = None
+class ServerState:
+    last: ServerRecord | None = None
     locked: bool = False
     stopped: bool = False
-    """`larkwatch stop` was the last word."""
+    """Whether the server was stopped on purpose, as by `larkwatch stop`, and none has started since."""
 
     @property
-    def living(self) -> Run | None:
-        """The only pid that is safe to signal: without the lock, it may be another program's by now."""
+    def living(self) -> ServerRecord | None:
+        """The running server, or None. Signal only this pid: without the lock, it may be another program's by now."""
         return self.last if self.locked else None
 
     @property
@@ -63,7 +63,7 @@ class ServerLock:
 
     def __init__(self, home: Home, *, detached: bool) -> None:
         self._home = home
-        self._run = Run(os.getpid(), time.time(), detached)
+        self._run = ServerRecord(os.getpid(), time.time(), detached)
         home.create()
         with _turnstile(home):
             self._file = (home.path / LOCK_FILE).open("a")
@@ -80,7 +80,7 @@ class ServerLock:
         self._record(url=url)
 
     def release(self, problem: str | None = None) -> None:
-        # With no room for the record, the stop passes for a crash, which does no harm.
+        # If the record cannot be written, as on a full disk, the stop looks like a crash, which does no harm.
         with self._file, suppress(CannotRecord):
             self._record(exited_cleanly=problem is None, problem=problem)
 
@@ -94,13 +94,13 @@ class ServerLock:
             ) from error
 
 
-def read_state(home: Home) -> State:
+def read_state(home: Home) -> ServerState:
     try:
         with _turnstile(home), (home.path / LOCK_FILE).open() as file:
             locked = not _try_lock(file.fileno())
-            return State(_read_run(home), locked, (home.path / STOPPED_FILE).exists())
+            return ServerState(_read_run(home), locked, (home.path / STOPPED_FILE).exists())
     except FileNotFoundError:
-        return State()
+        return ServerState()
     except OSError as error:
         raise Refusal(
             f"Cannot use {home.path} as the home folder ({error.strerror}): set LARKWATCH_HOME to another."
@@ -108,13 +108,16 @@ def read_state(home: Home) -> State:
 
 
 def mark_stopped(home: Home) -> None:
-    """Tell shims to leave the server down. The next server to start removes the mark."""
+    """Tell MCP proxies to leave the server down. The next server to start removes the mark."""
     (home.path / STOPPED_FILE).touch()
 
 
 @contextmanager
 def _turnstile(home: Home) -> Iterator[None]:
-    """Makes the lock and the record one fact, and keeps a look at the lock from turning a server away."""
+    """Locks the home folder briefly, so that the server's lock and its record are taken and read together.
+
+    It also keeps a reader, which takes the server's lock for a moment to test it, from making a server's start fail.
+    """
     folder = os.open(home.path, os.O_RDONLY)
     try:
         fcntl.flock(folder, fcntl.LOCK_EX)
@@ -131,10 +134,12 @@ def _try_lock(descriptor: int) -> bool:
     return True
 
 
-def _read_run(home: Home) -> Run | None:
+def _read_run(home: Home) -> ServerRecord | None:
     try:
         record = json.loads((home.path / RECORD_FILE).read_bytes())
-        # A shim outlives an upgrade, so it may read the record of a newer server.
-        return Run(**{key: record[key] for key in Run.__dataclass_fields__ if key in record})
+        # An MCP proxy keeps running through an upgrade, so it may read the record of a newer server.
+        return ServerRecord(
+            **{key: record[key] for key in ServerRecord.__dataclass_fields__ if key in record}
+        )
     except (FileNotFoundError, ValueError, TypeError):
         return None

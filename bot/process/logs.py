@@ -1,30 +1,38 @@
-"""The server's log: one line per fact, in a bounded file, without secrets or what people wrote."""
+"""Writes and tails the server's log: a line per fact, in a bounded file, without secrets or people's words."""
 
 import json
 import logging
+import os
 import queue
 import re
+import time
 import traceback
+from collections import deque
+from collections.abc import Iterator
 from datetime import UTC, datetime
 from logging.handlers import QueueHandler, QueueListener, RotatingFileHandler
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from core.errors import Refusal
 from core.home import Home
 
 if TYPE_CHECKING:
-    from core.settings import Settings
+    from core.config.settings import Settings
 
 OUR_PACKAGES = ("bot", "cards", "core", "feishu", "handlers", "sandbox", "scheduler", "sessions", "storage")
 MAX_BYTES = 5_000_000
 
 CONTROL_CHARACTERS = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028\u2029]")
 QUOTED_INPUT = re.compile(r"input_value=.*(?=, input_type=)")
-URL_SECRETS = re.compile(r"(?<=://)[^/\s@]+(?=@)|(?<=\?)[^\s'\"]*=[^\s'\"]*|(?<=/hooks/)[0-9a-f]{16,}")
+URL_SECRETS = re.compile(
+    r"(?<=://)[^/\s@]+(?=@)|(?<=\?)[^\s'\"]*=[^\s'\"]*"
+    r"|(?:(?<=/hooks/)|(?<=/monitors/)|(?<=/v2/hook/))[0-9a-f]{16,}"
+)
 
 
 def log_files(home: Home) -> tuple[Path, Path]:
-    """The older part and the current one."""
+    """The paths of the rotated log file and of the current one."""
     return home.path / "server.log.1", home.path / "server.log"
 
 
@@ -60,7 +68,7 @@ class LineFormatter(logging.Formatter):
 
 
 def _headline(record: logging.LogRecord) -> str:
-    """Libraries quote the request or the query after a colon, or pass it as an argument: leave both out."""
+    """A library's log message without its arguments or what follows a colon, which may quote a request or a query."""
     return re.sub(r"%[srd]", "…", re.split(r"[:\n{]", str(record.msg), maxsplit=1)[0]).strip()
 
 
@@ -95,7 +103,7 @@ class Log:
             logging.getLogger(package).setLevel(logging.INFO)
 
     def conceal(self, settings: "Settings") -> None:
-        """A last defence: no line should hold a secret to begin with."""
+        """Masks the settings' secrets in the log. This is a last defence: no line should hold a secret anyway."""
         values = [value.get_secret_value() for _, value in settings if hasattr(value, "get_secret_value")]
         # Replacing a very short one would garble ordinary words, and so give it away.
         self._formatter.secrets = [value for value in values if len(value) >= 8]
@@ -108,3 +116,37 @@ class Log:
     def _address(self, record: logging.LogRecord) -> bool:
         record.on_stderr = self.on_stderr
         return True
+
+
+POLL_SECONDS = 0.2
+
+
+def tail(home: Home, count: int, *, follow: bool) -> Iterator[bytes]:
+    older, current = log_files(home)
+    try:
+        file = current.open("rb")
+    except (FileNotFoundError, NotADirectoryError):
+        raise Refusal(f"No server has run for {home.path} yet, so there is no log.") from None
+    try:
+        last = deque(older.read_bytes().splitlines(keepends=True) if older.exists() else [], maxlen=count)
+        last.extend(file)
+        yield b"".join(last)
+        while follow:
+            # Checked first, so that the read below gets the last lines of a file that has just been rotated.
+            rotated = _is_replaced(current, file.fileno())
+            if news := file.read():
+                yield news
+            if rotated:
+                file.close()
+                file = current.open("rb")
+            else:
+                time.sleep(POLL_SECONDS)
+    finally:
+        file.close()
+
+
+def _is_replaced(path: Path, descriptor: int) -> bool:
+    try:
+        return not os.path.samestat(path.stat(), os.fstat(descriptor))
+    except FileNotFoundError:
+        return False

@@ -10,12 +10,12 @@ from contextlib import asynccontextmanager
 from typing import TYPE_CHECKING
 
 from bot.process.control import RESTART_SIGNAL
-from bot.process.importing import thrifty_imports
+from bot.process.fast_imports import fast_imports
 from bot.process.lock import ServerLock
 from bot.process.logs import Log
 from core.errors import Refusal
 from core.home import Home
-from sessions.runtimes.loading import is_loading
+from sessions.runtimes.loader import is_loading
 
 if TYPE_CHECKING:
     from bot.server import Server
@@ -25,14 +25,14 @@ logger = logging.getLogger(__name__)
 
 def serve(home: Home, *, daemon: bool, log_json: bool) -> None:
     """Serve until a signal says to stop. Asked to restart, this process executes itself anew."""
-    home.refuse_if_a_demos()
+    home.refuse_if_demo()
     if daemon and os.fork():
-        # Some MCP clients end a shim's whole process tree, so the server must not stay its child.
+        # Some MCP clients end the MCP proxy's whole process tree, so the server must not stay its child.
         os._exit(0)
     if asyncio.run(_serve(home, daemon=daemon, log_json=log_json)) == RESTART_SIGNAL:
         os.execv(sys.executable, [sys.executable, *sys.orig_argv[1:]])
     if is_loading():
-        # All else is closed, and nobody needs what that import would bring.
+        # Everything else is closed, so exit without waiting for the import that is still running.
         os._exit(0)
 
 
@@ -71,7 +71,7 @@ class Signals:
 
     def _receive(self, number: signal.Signals) -> None:
         if number == self.last == signal.SIGINT:
-            # A second Ctrl-C will not wait, and need not: whatever was acknowledged is stored.
+            # A second Ctrl-C exits at once. That is safe: whatever was acknowledged is stored.
             os._exit(128 + number)
         self.last = number
         self.received.set()
@@ -87,7 +87,7 @@ async def _serve(home: Home, *, daemon: bool, log_json: bool) -> signal.Signals 
         await _run(home, lock, log, signals, daemon=daemon)
     except Refusal as refusal:
         problem = str(refusal)
-        log.on_stderr = False  # The command prints it, bare.
+        log.on_stderr = False  # The command prints it, without the log's prefix.
         logger.error(problem)
         raise
     except Exception as error:
@@ -101,8 +101,8 @@ async def _serve(home: Home, *, daemon: bool, log_json: bool) -> signal.Signals 
 
 
 async def _run(home: Home, lock: ServerLock, log: Log, signals: Signals, *, daemon: bool) -> None:
-    # These take a second to import, which a server that is turned away should not spend.
-    from core.config import load_settings
+    # These take a second to import, so they are imported only once the lock is ours.
+    from core.config.loader import load_settings
 
     settings = load_settings(home)
     if not settings.has_credentials:
@@ -113,7 +113,7 @@ async def _run(home: Home, lock: ServerLock, log: Log, signals: Signals, *, daem
         )
     log.conceal(settings)
 
-    with thrifty_imports():
+    with fast_imports():
         from bot.process.credentials import refuse_wrong_credentials
         from bot.server import Server
 
@@ -135,7 +135,7 @@ def print_owner_code(code: str) -> None:
 
 
 def _let_launcher_go() -> None:
-    """Whoever launched us reads our stderr until it closes."""
+    """Redirects stderr to /dev/null. The process that launched us reads it until it closes, and can then go on."""
     nowhere = os.open(os.devnull, os.O_WRONLY)
     os.dup2(nowhere, sys.stderr.fileno())
     os.close(nowhere)

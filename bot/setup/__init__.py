@@ -1,1 +1,1 @@
-"""`larkwatch setup`: from nothing, or from an app's id and secret, to a config.toml and a greeting."""
+"""`larkwatch setup`: creates an app or connects an existing one, writes config.toml, and greets the owner."""

@@ -1,22 +1,18 @@
-"""Setup's side of the conversation, in the person's language."""
+"""Prints setup's messages and asks its questions, in the user's language."""
 
-import shutil
-import sys
+import unicodedata
+from collections.abc import Mapping
 from dataclasses import dataclass
-from itertools import zip_longest
 
-import segno
 import typer
 
+from core.config.settings import PASTED_AROUND
 from core.errors import Refusal
-from core.language import Language, Phrase
+from core.language import Language, LocalizedText, joined
 
-_HALF_BLOCKS = {(0, 0): " ", (1, 0): "▀", (0, 1): "▄", (1, 1): "█"}
-_TOO_NARROW = Phrase(
-    en="The QR code needs a window {width} columns wide. Widen it and start again, or use the link.",
-    zh="二维码需要 {width} 列宽的窗口。请加宽窗口后重新运行，或直接使用链接。",
-)
-_ONE_OF = Phrase(en="Please answer {choices}.", zh="请输入 {choices}。")
+_YES, _NO = ("y", "yes", "是", "好"), ("n", "no", "否", "不")
+_CHOICE = LocalizedText(en="Your choice", zh="请选择")
+_ONE_OF = LocalizedText(en="Please answer {choices}.", zh="请输入 {choices}。")
 
 
 @dataclass(frozen=True)
@@ -24,37 +20,43 @@ class Terminal:
     language: Language
     interactive: bool
 
-    def say(self, phrase: Phrase) -> None:
+    def say(self, phrase: LocalizedText) -> None:
         typer.echo(phrase.in_language(self.language))
 
-    def refusal(self, phrase: Phrase) -> Refusal:
+    def refusal(self, phrase: LocalizedText) -> Refusal:
         return Refusal(phrase.in_language(self.language))
 
-    def ask(self, question: Phrase, *, hidden: bool = False, default: str | None = None) -> str:
-        return str(typer.prompt(question.in_language(self.language), default, hide_input=hidden))
+    def ask(self, question: LocalizedText, *, hidden: bool = False, default: str | None = None) -> str:
+        text = question.in_language(self.language)
+        return str(typer.prompt(text, default, hide_input=hidden, show_default=bool(default)))
 
-    def choose(self, question: Phrase, default: str, *others: str) -> str:
+    def ask_for_text(self, question: LocalizedText) -> str:
+        while not (answer := self.ask(question).strip(PASTED_AROUND)):
+            pass
+        return answer
+
+    def pick(self, question: LocalizedText, options: Mapping[str, LocalizedText | str]) -> str:
+        """Lists the options, and returns the key of one. It may be answered by number, key or title."""
+        self.say(question)
+        by_answer: dict[str, str] = {}
+        for number, (key, title) in enumerate(options.items(), 1):
+            self.say(joined([f"  {number})", title], " "))
+            by_answer |= {plain(joined([title]).in_language(self.language)): key, plain(key): key}
+        by_number = {str(number): key for number, key in enumerate(options, 1)}
         while True:
-            answer = str(typer.prompt(question.in_language(self.language), default)).strip().lower()
-            if answer in (default, *others):
-                return answer
-            self.say(_ONE_OF.format(choices=" / ".join([default, *others])))
+            answer = plain(self.ask(_CHOICE, default="1"))
+            if picked := by_number.get(answer.rstrip(").。")) or by_answer.get(answer):
+                return picked
+            self.say(_ONE_OF.format(choices=" / ".join(by_number)))
 
-    def confirm(self, question: Phrase) -> bool:
-        return typer.confirm(question.in_language(self.language))
-
-    def show_qr_code(self, url: str) -> None:
-        lines = qr_lines(url)
-        if sys.stdout.isatty() and len(lines[0]) > shutil.get_terminal_size().columns:
-            self.say(_TOO_NARROW.format(width=len(lines[0])))
-            return
-        for line in lines:
-            # Cameras expect dark on light, whatever the terminal's theme.
-            typer.secho(line, fg="black", bg="bright_white")
+    def confirm(self, question: LocalizedText, *, default: bool = False) -> bool:
+        while True:
+            answer = plain(self.ask(joined([question, "[Y/n]" if default else "[y/N]"], " "), default=""))
+            if not answer or answer in (*_YES, *_NO):
+                return answer in _YES if answer else default
+            self.say(_ONE_OF.format(choices="y / n"))
 
 
-def qr_lines(url: str) -> list[str]:
-    """Two rows of modules to a line, which makes them square."""
-    rows = [list(row) for row in segno.make_qr(url, error="L").matrix_iter(border=1)]
-    pairs = zip_longest(rows[::2], rows[1::2], fillvalue=[0] * len(rows))
-    return ["".join(_HALF_BLOCKS[cell] for cell in zip(upper, lower, strict=True)) for upper, lower in pairs]
+def plain(typed: str) -> str:
+    """An answer without its letter case, full-width forms, and the spaces and quotes around it."""
+    return unicodedata.normalize("NFKC", typed).strip(PASTED_AROUND).casefold()

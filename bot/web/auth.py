@@ -1,4 +1,4 @@
-"""From a bearer token to a role."""
+"""Authenticates a request by its bearer token, which decides the caller's role."""
 
 import secrets
 from collections.abc import Awaitable, Callable
@@ -6,10 +6,11 @@ from collections.abc import Awaitable, Callable
 from aiohttp import web
 from aiohttp.typedefs import Handler
 
+from bot.web.origins import is_our_origin
 from core.caller import Role, Scope
-from handlers.hosted.scope import scope_of
-from handlers.nodes.announcing import own_tokens, role_on_another_node
-from handlers.services import Services
+from handlers.agents.session_scope import scope_of
+from handlers.base.node_info import own_tokens, role_on_another_node
+from handlers.base.services import Services
 
 SCOPE = web.RequestKey("scope", Scope)
 Guarded = Callable[[web.Request, Role], Awaitable[web.StreamResponse]]
@@ -22,12 +23,14 @@ def refuse(status: int, sentence: str) -> web.Response:
 class Tokens:
     def __init__(self, services: Services) -> None:
         self._services = services
-        self._roles = {token.encode(): role for token, role in own_tokens(services).items()}
+        self._roles = {
+            token.encode(): role for token, role in own_tokens(services.settings, services.home).items()
+        }
 
     def guard(self, handler: Guarded, *, sessions_too: bool = False) -> Handler:
         async def guarded(request: web.Request) -> web.StreamResponse:
             origin = request.headers.get("Origin")
-            if origin and origin.partition("://")[2] != request.host:
+            if origin and not is_our_origin(origin, request.host, self._services.settings):
                 return refuse(403, "Requests from another site's pages are not accepted.")
             token = _bearer(request)
             if role := self._role_of(token):
@@ -47,7 +50,7 @@ class Tokens:
         given = token.encode(errors="replace")
         return next(
             (role for known, role in self._roles.items() if secrets.compare_digest(given, known)), None
-        ) or role_on_another_node(self._services, token)
+        ) or role_on_another_node(self._services.database, self._services.vault, token)
 
 
 def _bearer(request: web.Request) -> str:

@@ -23,7 +23,7 @@ class BadBody(Exception):
 
 
 async def read_body(request: web.Request, clock: Clock, *, largest: int, too_large: str) -> bytes:
-    """Raises `BadBody`, with `too_large` as soon as that is known."""
+    """Reads the body, or raises `BadBody`: with the text `too_large` as soon as it is known to exceed `largest`."""
     if (request.content_length or 0) > largest:
         raise BadBody(413, too_large)
     body = bytearray()

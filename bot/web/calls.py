@@ -5,40 +5,45 @@ import logging
 from collections.abc import Coroutine, Mapping
 from typing import Any
 
+from bot.protocol import WATCH_TOOL
 from core.caller import Caller, Role, Scope, hosted_client
 from core.clock import Clock
 from core.errors import Refusal
+from core.lenient_json import scrubbed
 from core.operation import Operation
 from core.validation import nearest
-from feishu.lenient import scrubbed
-from handlers.nodes.misdirected import refuse_if_misdirected
-from handlers.services import Services
+from handlers.access.consent import call_with_rights
+from handlers.agents.session_scope import refuse_if_wrong_node
+from handlers.base.services import Services
 
 log = logging.getLogger(__name__)
 
-WIND_DOWN_SECONDS = 2
-LONGEST_HOSTED_CALL = 600
-"""Shorter than the silence that ends a turn."""
+SHUTDOWN_SECONDS = 2
+MAX_HOSTED_CALL_SECONDS = 600
+"""The longest that a hosted session's call may wait. It is shorter than the inactivity that ends a turn."""
 
 
 def session_caller(
-    scope: Scope, clock: Clock, *, patience: float = LONGEST_HOSTED_CALL, key: str | None = None
+    scope: Scope, clock: Clock, *, patience: float = MAX_HOSTED_CALL_SECONDS, key: str | None = None
 ) -> Caller:
     client = hosted_client(scope.session_id, scope.expert)
-    answer_by = clock.after(min(patience, LONGEST_HOSTED_CALL))
-    return Caller(Role.SESSION, client, answer_by=answer_by, key=key, scope=scope)
+    expires_at = clock.after(min(patience, MAX_HOSTED_CALL_SECONDS))
+    return Caller(Role.SESSION, client, expires_at=expires_at, key=key, scope=scope)
 
 
 class UnknownOperation(Refusal):
     pass
 
 
-class Breakdown(Refusal):
+class InternalError(Refusal):
     """A fault of ours. The traceback is in the log."""
 
 
-class Call:
-    """Runs in a task of its own, since the MCP library cancels a handler at each await, clean-up included."""
+class OperationCall:
+    """One running call of an operation.
+
+    It has a task of its own, since the MCP library cancels a handler at each await, even during clean-up.
+    """
 
     def __init__(self, caller: Caller, task: asyncio.Task[dict[str, Any]]) -> None:
         self.caller = caller
@@ -51,25 +56,27 @@ class Call:
         await self.caller.finish(returned=returned and succeeded)
 
 
-class Calls:
+class OperationRunner:
     def __init__(self, services: Services, operations: Mapping[str, Operation[Services]]) -> None:
         self.services = services
         self.operations = operations
         self.closing = False
-        """Connections now end because we are stopping, which says nothing about their clients."""
+        """Whether the server is stopping. A connection that ends then does not mean that its client has gone."""
         self._background: set[asyncio.Task[Any]] = set()
 
     def start(
         self, name: str, caller: Caller, arguments: Mapping[str, Any], *, tools_only: bool = False
-    ) -> Call:
-        """The caller must `end` it, whatever happens."""
-        return Call(caller, asyncio.create_task(self._run(name, caller, arguments, tools_only), name=name))
+    ) -> OperationCall:
+        """Starts an operation in a new task. The caller must pass the call to `end`, whatever happens."""
+        return OperationCall(
+            caller, asyncio.create_task(self._run(name, caller, arguments, tools_only), name=name)
+        )
 
-    def end(self, call: Call, *, returned: bool) -> None:
+    def end(self, call: OperationCall, *, returned: bool) -> None:
         self.in_background(call.end(returned=returned))
 
     def in_background(self, work: Coroutine[Any, Any, Any]) -> asyncio.Task[Any]:
-        """For what must go on after its request has been cancelled."""
+        """Runs `work` in a task that goes on even if its request is cancelled."""
         task = asyncio.create_task(work)
         self._background.add(task)
         task.add_done_callback(self._forget)
@@ -77,7 +84,7 @@ class Calls:
 
     async def wind_down(self) -> None:
         if self._background:
-            _, unfinished = await asyncio.wait(self._background, timeout=WIND_DOWN_SECONDS)
+            _, unfinished = await asyncio.wait(self._background, timeout=SHUTDOWN_SECONDS)
             for task in unfinished:
                 task.cancel()
 
@@ -98,16 +105,22 @@ class Calls:
         try:
             given = _storable(arguments)
             if caller.scope:
-                await refuse_if_misdirected(self.services, caller.scope, name, given)
+                await refuse_if_wrong_node(self.services.database, caller.scope, name, given)
                 given = self.services.hosting.secrets.hidden_in_arguments(caller.scope.session_id, given)
             else:
                 await self.services.sessions.presence.saw(caller.client, at_work=True)
-            result = await self.operations[name].call(self.services, caller, given)
+                if name != WATCH_TOOL:
+                    await self.services.sessions.watch.note_call(caller)
+            operation = self.operations[name]
+            if Role.SESSION in operation.roles:
+                result = await call_with_rights(self.services, operation, caller, given)
+            else:  # The operator's operations, and the watch tool, which itself sets an attached agent's rights.
+                result = await operation.call(self.services, caller, given)
         except Refusal:
             raise
         except Exception as error:
             log.exception("%s failed", name)
-            raise Breakdown(
+            raise InternalError(
                 f"{name} failed inside larkwatch ({type(error).__name__}): see its log."
             ) from error
         return result.to_json()

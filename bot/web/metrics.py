@@ -2,6 +2,7 @@
 
 import asyncio
 import importlib
+from collections import Counter
 from collections.abc import Iterator
 from datetime import datetime
 from itertools import accumulate
@@ -10,9 +11,10 @@ from typing import TYPE_CHECKING
 from aiohttp import web
 
 from core.caller import Role
-from handlers.measures import BUCKETS, SUM
-from handlers.services import Services
-from handlers.status.report import Status, current_status
+from core.clock import Clock
+from handlers.admin.status import Status, current_status
+from handlers.base.metrics import BUCKETS, SUM
+from handlers.base.services import Services
 
 if TYPE_CHECKING:
     from prometheus_client.core import Metric
@@ -38,14 +40,16 @@ HISTOGRAMS = {
 async def metrics(services: Services, request: web.Request, role: Role) -> web.Response:
     # Imported on the first scrape, so that a bot that nobody scrapes does not hold it.
     prometheus = await asyncio.to_thread(importlib.import_module, "prometheus_client")
-    body = prometheus.generate_latest(_Snapshot(services, await current_status(services)))
+    body = prometheus.generate_latest(
+        _Snapshot(services.clock, services.counts, await current_status(services))
+    )
     return web.Response(body=body, headers={"Content-Type": "text/plain; version=0.0.4; charset=utf-8"})
 
 
 class _Snapshot:
-    def __init__(self, services: Services, status: Status) -> None:
-        self._counts = services.counts
-        self._now = services.clock.now()
+    def __init__(self, clock: Clock, counts: Counter[tuple[str, str]], status: Status) -> None:
+        self._counts = counts
+        self._now = clock.now()
         self._status = status
 
     def collect(self) -> Iterator["Metric"]:
@@ -81,7 +85,7 @@ class _Snapshot:
                 "Agents that are listening",
                 sum(agent.state != "silent" for agent in status.agents),
             ),
-            ("undecided_events", "Events that no handler has seen yet", backlog.undecided),
+            ("undecided_events", "Events that are not decided yet", backlog.undecided),
             (
                 "undecided_age_seconds",
                 "How long the oldest has waited",

@@ -7,12 +7,12 @@ from aiohttp import web
 from bot.web.auth import refuse
 from bot.web.bodies import BadBody, read_body
 from core.clock import Clock
-from core.settings import Settings, revealed
+from core.config.settings import Settings, secret_value
+from core.lenient_json import JsonObject
 from feishu.events import EVENT_TOO_LARGE, MAX_EVENT_BYTES, MalformedEvent
-from feishu.lenient import JsonObject
 from feishu.webhook import Challenge, ForgedEvent, WebhookVerifier
-from handlers.receiver import Receiver
-from storage.faults import StorageUnavailable
+from handlers.base.receiver import Receiver
+from storage.db.errors import StorageUnavailable
 
 log = logging.getLogger(__name__)
 
@@ -22,8 +22,8 @@ class Webhook:
         self._receiver, self._clock = receiver, clock
         self._verifier = WebhookVerifier(
             app_id=settings.credentials()[0],
-            encrypt_key=revealed(settings.encrypt_key),
-            verification_token=revealed(settings.verification_token),
+            encrypt_key=secret_value(settings.encrypt_key),
+            verification_token=secret_value(settings.verification_token),
         )
 
     async def handle(self, request: web.Request) -> web.StreamResponse:

@@ -1,17 +1,17 @@
-"""Cards, in the four shapes that Feishu returns: flattened, 1.0 or 2.0 as sent, and its own internal tree.
+"""Converts a card to text. Feishu returns four shapes: flattened, 1.0 or 2.0 as sent, and its own internal tree.
 
 Only what a reader would see is kept. A button's callback value belongs to the app that sent the card.
 """
 
 import re
 
-from feishu.content.context import MAX_CHARACTERS, Context
-from feishu.content.markup import card_image, link, markdown
+from core.lenient_json import JsonObject, as_list, as_object, as_text, object_in
+from feishu.content.markup import MAX_CHARACTERS, ContentContext, card_image, link, markdown
 from feishu.content.post import fenced, node_text
-from feishu.lenient import JsonObject, as_list, as_object, as_text, object_in
 
 MAX_DEPTH = 24
 MAX_COLUMNS = 50
+GREEN_HEADER = "[header: green]"
 
 # In reading order. Walking these for any tag lets a component that we have never seen still be read.
 _PARTS = (
@@ -32,25 +32,33 @@ _CHOICES = ("select_static", "multi_select_static", "select_person", "multi_sele
 _INPUTS = ("input", "date_picker", "picker_time", "picker_datetime")
 _VALUES = ("default_value", "initial_option", "initial_date", "initial_time", "initial_datetime")
 _INLINE = ("text", "a", "at", "link", "plain_text", "code_span", "emotion", "emoji", "br")
+_TEXTS_AND_BOXES = ("plain_text", "div", "column", "column_set", "body", "card_header")
 _NAMED_LINK = re.compile(r"\(\$([^()]++)\)")
 _UPGRADE_NOTICES = ("请升级至最新版本客户端", "upgrade to the latest")
 
 
 def is_whole(content: JsonObject) -> bool:
-    """False for a flattened card, which has lost its buttons' links at best and its whole body at worst."""
+    """Whether this is the complete card. A flattened one has lost its buttons' links, or even its whole body."""
     card = _real_card(content)
     if any(key in card for key in ("schema", "header", "body", "i18n_elements")):
         return True
     return any(isinstance(element, dict) for element in as_list(card.get("elements")))
 
 
-def card_text(content: JsonObject, context: Context) -> str:
+def card_text(content: JsonObject, context: ContentContext) -> str:
     card = _real_card(content)
     if _is_placeholder(card):
         card = {"title": card.get("title")}
     reader = _Reader(context)
-    lines = ("[card]", reader.read(card, 0), _url(card.get("card_link")))
+    lines = ("[card]", reader.read(card, 0), _url(card.get("card_link")), _sign_of_health(card))
     return "\n".join(filter(None, lines))
+
+
+def _sign_of_health(card: JsonObject) -> str:
+    """Marks a green header, which may be all that tells a recovery from its alert."""
+    header = as_object(card.get("header"))
+    is_green = (header | as_object(header.get("property"))).get("template") in ("green", "turquoise")
+    return GREEN_HEADER if is_green else ""
 
 
 def _real_card(content: JsonObject) -> JsonObject:
@@ -58,7 +66,7 @@ def _real_card(content: JsonObject) -> JsonObject:
 
 
 def _is_placeholder(card: JsonObject) -> bool:
-    """A flattened 2.0 card is a picture and a sentence that asks for a newer client."""
+    """Whether this is a flattened 2.0 card: only a picture and a sentence that asks for a newer client."""
     nodes = [as_object(node) for row in as_list(card.get("elements")) for node in as_list(row)]
     texts = [text.lower() for node in nodes if (text := as_text(node.get("text")))]
     if len(texts) != 1 or not any(node.get("tag") == "img" for node in nodes):
@@ -67,7 +75,7 @@ def _is_placeholder(card: JsonObject) -> bool:
 
 
 class _Reader:
-    def __init__(self, context: Context) -> None:
+    def __init__(self, context: ContentContext) -> None:
         self._context = context
         self._room_for_links = MAX_CHARACTERS
 
@@ -84,7 +92,7 @@ class _Reader:
         return as_text(node)
 
     def _line(self, nodes: object, depth: int) -> str:
-        """Runs of text join up; anything else is set off by a space."""
+        """Reads nodes as one line. Adjacent inline nodes are joined directly, and others are separated by a space."""
         pieces: list[str] = []
         was_inline = True
         for node in as_list(nodes):
@@ -130,10 +138,14 @@ class _Reader:
         if tag in _CHOICES or tag in _INPUTS:
             return self._field(tag, node, depth)
         parts = (self.read(node.get(part) or _translated(node.get(f"i18n_{part}")), depth) for part in _PARTS)
-        return "\n".join(filter(None, (_words(node), *parts, _url(node))))
+        text = "\n".join(filter(None, (_words(node), *parts, _url(node))))
+        return text or (f"[{tag}]" if tag and not _is_bare(tag, node) else "")
 
     def _with_links(self, text: str, targets: JsonObject) -> str:
-        """In one pass and within a bound, since a long URL may be named many times, even by another URL."""
+        """Replaces each `($name)` link target with its URL.
+
+        It makes one pass and limits the total size, since a long URL may be named many times, even by another URL.
+        """
         urls = {name: _url(target) for name, target in targets.items()}
 
         def filled(link: re.Match[str]) -> str:
@@ -180,6 +192,13 @@ class _Reader:
         return markdown(text, self._context, in_card=True).replace("\n", ", ")
 
 
+def _is_bare(tag: str, node: JsonObject) -> bool:
+    """Whether a component that yields no text has nothing to show: it is a decoration, or a text or box left empty."""
+    return (
+        tag in _TEXTS_AND_BOXES or tag.endswith("icon") or any(part in node for part in (*_PARTS, "content"))
+    )
+
+
 def _control(kind: str, *details: str) -> str:
     shown = " ".join(filter(None, details))
     return f"[{kind}: {shown}]" if shown else f"[{kind}]"
@@ -195,7 +214,7 @@ def _translated(by_locale: object) -> object:
 
 
 def _url(value: object) -> str:
-    """Where a component leads, under whichever name its version of the format uses."""
+    """The URL that a component opens, whichever key its version of the card format uses for it."""
     node = as_object(value)
     actions = map(as_object, as_list(node.get("behaviors")) + as_list(node.get("actions")))
     opened = [

@@ -1,35 +1,46 @@
-"""Rich text: a title and rows of nodes."""
+"""Converts a rich-text (`post`) message, which is a title and rows of nodes, to text."""
 
-from feishu.content.context import Context
-from feishu.content.markup import link, markdown
-from feishu.lenient import JsonObject, as_list, as_object, as_text
+from core.lenient_json import JsonObject, as_list, as_object, as_text
+from feishu.content.markup import ContentContext, link, markdown, quoted
 
 _BLOCKS = ("code_block", "hr")
+_PARTS = ("title", "content", "content_v2", "files")
 
 
-def post_text(content: JsonObject, context: Context) -> str:
+def post_text(content: JsonObject, context: ContentContext) -> str:
     post = _unwrapped(content)
     body = _rows(post.get("content_v2"), context) or _rows(post.get("content"), context)
-    return "\n".join(filter(None, (as_text(post.get("title")), body)))
+    # The files have been seen both beside a locale's key and under it.
+    listed = as_list(post.get("files")) or as_list(content.get("files"))
+    files = (context.file(as_object(entry)) for entry in listed)
+    unknown = (
+        f"[part {quoted(name)} of this message, not understood]"
+        for name, value in post.items()
+        if name not in _PARTS and value and isinstance(value, list | dict)
+    )
+    return "\n".join(filter(None, (as_text(post.get("title")), body, *files, *unknown)))
 
 
 def _unwrapped(content: JsonObject) -> JsonObject:
-    """A post may sit under a locale, any locale; the first that says something will do."""
-    for candidate in (content, *map(as_object, content.values())):
-        if candidate.get("content") or candidate.get("content_v2") or candidate.get("title"):
-            return candidate
-    return {}
+    """Finds the post itself, which may be nested under any locale key. The first one with content is used."""
+    candidates = (content, *map(as_object, content.values()))
+    with_words = (
+        one for one in candidates if one.get("content") or one.get("content_v2") or one.get("title")
+    )
+    with_files = (one for one in candidates if one.get("files"))
+    return next(with_words, None) or next(with_files, {})
 
 
-def _rows(rows: object, context: Context) -> str:
+def _rows(rows: object, context: ContentContext) -> str:
     lines = (_row(row if isinstance(row, list) else [row], context) for row in as_list(rows))
     return "\n".join(lines).strip("\n")
 
 
-def _row(nodes: list[object], context: Context) -> str:
+def _row(nodes: list[object], context: ContentContext) -> str:
     pieces: list[str] = []
     after_block = False
-    for node in map(as_object, nodes):
+    for given in nodes:
+        node = given if isinstance(given, dict) else {"text": given}
         if text := node_text(node, context):
             is_block = node.get("tag") in _BLOCKS
             pieces.append(f"\n{text}" if pieces and (is_block or after_block) else text)
@@ -37,7 +48,7 @@ def _row(nodes: list[object], context: Context) -> str:
     return "".join(pieces)
 
 
-def node_text(node: JsonObject, context: Context) -> str:
+def node_text(node: JsonObject, context: ContentContext) -> str:
     text = as_text(node.get("text"))
     match as_text(node.get("tag")):
         case "text":
@@ -53,6 +64,8 @@ def node_text(node: JsonObject, context: Context) -> str:
             return context.attachment("image", node.get("image_key"))
         case "media":
             return context.attachment("video", node.get("file_key"), node.get("file_name"))
+        case "file" | "folder" as tag:
+            return context.file(node, is_folder=tag == "folder")
         case "emotion":
             return f":{as_text(node.get('emoji_type')) or 'emoji'}:"
         case "code_block":
@@ -60,7 +73,12 @@ def node_text(node: JsonObject, context: Context) -> str:
         case "hr":
             return "---"
         case tag:
-            return text or (f"[{tag}]" if tag else "")
+            if node.get("file_key"):
+                return text + context.file(node)
+            if node.get("image_key"):
+                return text + context.attachment("image", node["image_key"])
+            words = link(text, as_text(node.get("href") or node.get("url")))
+            return words or (f"[{tag or 'unknown element'}]" if tag or any(node.values()) else "")
 
 
 def fenced(code: str, language: str) -> str:

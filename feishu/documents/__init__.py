@@ -1,5 +1,5 @@
 """A document's blocks: reading them as Markdown, and preparing them to be written. No I/O."""
 
-from feishu.documents.reading import Section, Tree
+from feishu.documents.markdown import Section, Tree
 
 __all__ = ["Section", "Tree"]

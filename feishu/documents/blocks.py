@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from feishu.lenient import JsonObject, as_int, as_list, as_object, as_text
+from core.lenient_json import JsonObject, as_int, as_list, as_object, as_text
 
 KINDS: dict[int, str] = {
     1: "page", 2: "text", **{2 + level: f"heading{level}" for level in range(1, 10)},

@@ -1,4 +1,4 @@
-"""From what people paste to a document's token, and back."""
+"""Parses a pasted link or token into a document's token, and builds a link from a token."""
 
 import re
 from dataclasses import dataclass
@@ -17,11 +17,11 @@ _SITES = {"open.feishu.cn": "https://www.feishu.cn", "open.larksuite.com": "http
 class Reference:
     token: str
     file_type: str | None = None
-    """Known only from a link. `wiki` is a page that stands for a document with another token."""
+    """The document's type, known only from a link. A `wiki` page points to a document that has another token."""
 
 
 def parse_reference(given: str) -> Reference | None:
-    """Only the token is taken from a link: its host is never called."""
+    """Parses a token or a link. Only the token and the type are taken from a link: its host is never called."""
     if re.fullmatch(_TOKEN, bare := given.strip().strip("<>\"'`")):
         return Reference(bare)
     found = _IN_A_LINK.search(given)
@@ -29,6 +29,6 @@ def parse_reference(given: str) -> Reference | None:
 
 
 def link_to(open_url: str, token: str, file_type: str = "docx") -> str:
-    """The API does not tell a tenant's host, but the brand's own site passes a reader on to it."""
+    """A document's URL. The API does not give the tenant's host, but Feishu's or Lark's main site redirects there."""
     folder = next((folder for folder, kind in _TYPES.items() if kind == file_type), file_type)
     return f"{_SITES.get(urlsplit(open_url).netloc, open_url)}/{folder}/{token}"

@@ -1,1 +1,1 @@
-"""People's messages: who may talk to the bot, and how what they say reaches a mailbox."""
+"""Handles a person's message: checks their access, finds its session and posts it to the mailbox."""

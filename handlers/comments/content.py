@@ -1,30 +1,30 @@
-"""What the outbox stores for a comment thread, and a chat's message read as the same."""
+"""The content that the outbox stores for a comment thread, and how a chat message is converted to it."""
 
 import re
 from typing import Any, Literal
 
 from pydantic import BaseModel
 
-from handlers.delivery.content import Words
+from handlers.base.content import MessageContent
 
 UNANNOUNCED = {"unannounced": True}
-"""Added to a card: the thread needs no pointer to it."""
+"""Added to a card's content, so that no reply in the thread points to the card in the private chat."""
 
 _MENTION = re.compile(r'<at user_id="(ou_[\w-]+)"></at> ')
 
 
-class Said(BaseModel, frozen=True):
+class CommentText(BaseModel, frozen=True):
     kind: Literal["comment"] = "comment"
     text: str
     is_markdown: bool = False
     mentions: tuple[str, ...] = ()
     only_here: bool = False
-    """It means nothing outside the document, so it is not sent in private instead."""
-    apology: "Said | None" = None
-    """Said instead if the tenant's content policy refuses this."""
+    """Whether the text makes sense only in the document, and so is never sent to the private chat instead."""
+    apology: "CommentText | None" = None
+    """Sent instead if the tenant's content policy refuses this."""
 
 
-class Mark(BaseModel, frozen=True):
+class CommentReaction(BaseModel, frozen=True):
     kind: Literal["reaction"] = "reaction"
     reply_id: str
     request: str
@@ -32,29 +32,29 @@ class Mark(BaseModel, frozen=True):
     remove: bool = False
 
 
-def words_in(content: dict[str, Any]) -> Said | None:
-    """None for what a comment cannot hold: a card, a file, or a post with pictures."""
+def comment_text_of(content: dict[str, Any]) -> CommentText | None:
+    """The content as a comment's text. None for what a comment cannot hold: a card, a file or a post with images."""
     if content["kind"] == "comment":
-        return Said.model_validate(content)
+        return CommentText.model_validate(content)
     if content["kind"] != "message" or content.get("privately"):
         return None
-    words = Words.model_validate(content)
+    words = MessageContent.model_validate(content)
     if words.msg_type == "text":
         text = words.content["text"]
-        return Said(text=_MENTION.sub("", text), mentions=tuple(_MENTION.findall(text)))
+        return CommentText(text=_MENTION.sub("", text), mentions=tuple(_MENTION.findall(text)))
     if words.msg_type == "post":
         return _post(words.content, is_markdown=False)
     # Only a card that is nothing but Markdown comes with the same words as a post.
     return _post(words.plain, is_markdown=True) if words.plain else None
 
 
-def _post(content: dict[str, Any], *, is_markdown: bool) -> Said | None:
+def _post(content: dict[str, Any], *, is_markdown: bool) -> CommentText | None:
     (post,) = content.values()
     nodes = [node for row in post["content"] for node in row]
     if any(node["tag"] in ("img", "media") for node in nodes):
         return None
     rows = ("".join(map(_node, row)) for row in post["content"])
-    return Said(
+    return CommentText(
         text="\n".join([post.get("title", ""), *rows]).strip("\n"),
         is_markdown=is_markdown or any(node["tag"] == "md" for node in nodes),
         mentions=tuple(node["user_id"] for node in nodes if node["tag"] == "at"),

@@ -1,1 +1,1 @@
-"""From the outbox to the platform: what is stored, the courier that works through it, and the sender for chats."""
+"""Sends what is in the outbox: its worker, and the senders for chats, Slack and Discord."""

@@ -6,25 +6,29 @@ from pathlib import Path
 
 from core.errors import Refusal
 from core.home import Home
-from handlers.delivery.content import Attachment
+from handlers.base.content import Attachment
+from sessions.confinement.files import open_file
 
-LARGEST_IMAGE = 10 * 2**20
-LARGEST_FILE = 30 * 2**20
+MAX_IMAGE_BYTES = 10 * 2**20
+MAX_FILE_BYTES = 30 * 2**20
 IMAGE_SIGNATURES = (b"\x89PNG\r\n\x1a\n", b"\xff\xd8\xff", b"GIF87a", b"GIF89a")
 
 
-def spool(home: Home, uid: str, file_path: str, file_name: str | None) -> Attachment:
-    """Blocks, so it runs in a thread."""
+def spool(home: Home, uid: str, path: Path, file_name: str | None) -> Attachment:
+    """Copies a file to the spool folder. `path` is the real path that was checked. It blocks: run it in a thread."""
     try:
-        path = _checked(home, file_path)
         home.spool.mkdir(exist_ok=True)
-        with path.open("rb") as source, (home.spool / uid).open("wb") as copy:
+        if path.is_dir():
+            raise Refusal("`file_path` is not a file: to send a folder, pack it into an archive.")
+        with open_file(path) as source:
+            _check_size(os.fstat(source.fileno()))
             start = source.read(12)
             source.seek(0)
-            shutil.copyfileobj(source, copy)
-            copy.flush()
-            os.fsync(copy.fileno())
-            size = copy.tell()
+            with (home.spool / uid).open("wb") as copy:
+                shutil.copyfileobj(source, copy)
+                copy.flush()
+                os.fsync(copy.fileno())
+                size = copy.tell()
     except (OSError, ValueError, RuntimeError) as error:
         (home.spool / uid).unlink(missing_ok=True)
         raise Refusal(
@@ -35,23 +39,13 @@ def spool(home: Home, uid: str, file_path: str, file_name: str | None) -> Attach
 
 def attachment_of(name: str, start: bytes, size: int) -> Attachment:
     is_image = start.startswith(IMAGE_SIGNATURES) or (start[:4], start[8:12]) == (b"RIFF", b"WEBP")
-    return Attachment(msg_type="image" if is_image and size <= LARGEST_IMAGE else "file", name=name)
+    return Attachment(msg_type="image" if is_image and size <= MAX_IMAGE_BYTES else "file", name=name)
 
 
-def _checked(home: Home, file_path: str) -> Path:
-    given = Path(file_path).expanduser()
-    if not given.is_absolute():
-        raise Refusal("`file_path` must be absolute: the server does not share your working folder.")
-    path = given.resolve(strict=True)
-    if path.parent == home.path.resolve():
-        raise Refusal("`file_path` is one of larkwatch's own files, which hold its secrets: it is not sent.")
-    if not path.is_file():
-        raise Refusal("`file_path` is not a file: to send a folder, pack it into an archive.")
-    size = path.stat().st_size
-    if size == 0:
+def _check_size(facts: os.stat_result) -> None:
+    if facts.st_size == 0:
         raise Refusal("`file_path` is empty, and Feishu takes no empty file.")
-    if size > LARGEST_FILE:
+    if facts.st_size > MAX_FILE_BYTES:
         raise Refusal(
-            f"`file_path` has {size / 2**20:.1f} MB, and Feishu takes 30 MB: compress it or send a link."
+            f"`file_path` has {facts.st_size / 2**20:.1f} MB, and Feishu takes 30 MB: compress it or send a link."
         )
-    return path

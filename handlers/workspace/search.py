@@ -5,15 +5,15 @@ import asyncio
 from pydantic import Field
 
 from core.caller import Caller
+from core.lenient_json import as_list, as_object, as_text
 from core.operation import Arguments, Result
 from feishu import sdk
 from feishu.content import text_of
-from feishu.lenient import as_list, as_object, as_text
 from feishu.messages import Message
 from feishu.transport import Request
-from handlers.services import Services
-from handlers.workspace.access import Access, Failed, as_owner
-from handlers.workspace.common import excerpt
+from handlers.base.services import Services
+from handlers.workspace.client import WorkspaceCallFailed, WorkspaceClient, as_owner
+from handlers.workspace.item_fields import excerpt
 
 MESSAGE_LENGTH = 600
 
@@ -74,12 +74,12 @@ async def feishu_im_search(services: Services, caller: Caller, arguments: Search
     return FoundMessages(messages=messages, has_more=more is not None or len(ids) > size)
 
 
-async def _read(access: Access, message_id: str) -> FoundMessage:
-    """Feishu's search gives only ids."""
+async def _read(access: WorkspaceClient, message_id: str) -> FoundMessage:
+    """Fetches a message that the search found, since Feishu's search gives only ids."""
     request = (await sdk.load("im.v1")).GetMessageRequest.builder().message_id(message_id).build()
     try:
         items = map(as_object, as_list((await access.call_json(request)).get("items")))
-    except Failed as failure:
+    except WorkspaceCallFailed as failure:
         return FoundMessage(message_id=message_id, error=str(failure))
     if not (item := next((item for item in items if item.get("message_id") == message_id), None)):
         return FoundMessage(message_id=message_id, error="Feishu no longer has it.")
@@ -88,6 +88,6 @@ async def _read(access: Access, message_id: str) -> FoundMessage:
         message_id=message_id,
         chat_id=message.chat_id,
         sender_id=message.sender_id,
-        create_time=services.iso(message.created_at) if message.created_at else None,
-        content=excerpt(text_of(message, zone=services.settings.zone), MESSAGE_LENGTH),
+        create_time=services.settings.iso(message.created_at) if message.created_at else None,
+        content=excerpt(text_of(message, zone=services.settings.zone, escaped=True), MESSAGE_LENGTH),
     )

@@ -4,9 +4,8 @@ import asyncio
 import logging
 from datetime import UTC, datetime, timedelta
 
-from sandbox.agent.script import SCRIPTS
+from sandbox.agent.script import SCRIPTS, Intent, Language, delay_of, intent_of, language_of
 from sandbox.agent.tools import ToolFailed, Tools
-from sandbox.agent.understanding import Intent, Language, delay_of, intent_of, language_of
 from sandbox.wire import Json
 
 logger = logging.getLogger(__name__)
@@ -26,18 +25,21 @@ class ScriptedAgent:
     async def run(self) -> None:
         """Until cancelled."""
         cursor = None
-        async with self._work:
-            while True:
-                minutes = 360 if self.watching.is_set() else 0.0001
-                batch = await self._tools.call("feishu_im_watch", timeout=minutes, cursor=cursor)
-                self.watching.set()
+        while True:
+            minutes = 360 if self.watching.is_set() else 0.0001
+            batch = await self._tools.call("feishu_im_watch", timeout=minutes, cursor=cursor)
+            self.watching.set()
+            # The next batch would bring other rights, so this one is finished first.
+            async with asyncio.TaskGroup() as self._work:
                 for fire in batch.get("fired_schedules", ()):
-                    await self._remind(fire)
+                    await (self._report_on(fire) if "run_id" in fire else self._remind(fire))
+                for event in batch.get("events", ()):
+                    await self._say(SCRIPTS[self._language].on_event.format(**event), event["reply_to"])
                 for group in batch["messages"]:
                     await self._answer(group)
                 for callback in batch.get("card_callbacks", ()):
                     await self._follow_up(callback)
-                cursor = batch.get("cursor") or cursor
+            cursor = batch.get("cursor") or cursor
 
     async def _answer(self, group: Json) -> None:
         reply_to = group["reply_to"]
@@ -59,7 +61,8 @@ class ScriptedAgent:
 
     async def _take_a_first_look(self, text: str, reply_to: str) -> None:
         """An alert is material: whatever it says, it asks for nothing."""
-        title = text.removeprefix("[card]").strip().partition("\n")[0].strip("#* ")[:60]
+        title = text.removeprefix("[card]").strip().partition("\n")[0].strip("#* ")
+        title = title.partition(", began ")[0][:60]  # An incident's first line goes on with its start.
         await self._say(SCRIPTS[self._language].first_look.format(title=title), reply_to)
 
     async def _answer_comment(self, text: str, reply_to: str) -> None:
@@ -126,14 +129,25 @@ class ScriptedAgent:
                 return
         await self._say(text, callback["message_id"])
 
+    async def _report_on(self, fire: Json) -> None:
+        """A run is work, which only a report with its `run_id` completes. The bot knows where that goes."""
+        prompt = fire.get("prompt") or fire["label"]
+        report = SCRIPTS[language_of(prompt, self._language)].on_run.format(prompt=prompt[:80])
+        await self._send(run_id=fire["run_id"], text=report)
+
     async def _remind(self, fire: Json) -> None:
+        if fire.get("posted"):
+            return
         script = SCRIPTS[language_of(fire["label"], self._language)]
         await self._say(
             script.reminder_due.format(label=fire["label"]), fire.get("reply_to") or fire["chat_id"]
         )
 
     async def _say(self, text: str, where: str) -> None:
+        await self._send(receive_id=where, text=text)
+
+    async def _send(self, **arguments: str) -> None:
         try:
-            await self._tools.call("feishu_im_send", receive_id=where, text=text)
+            await self._tools.call("feishu_im_send", **arguments)
         except ToolFailed as failure:
-            logger.warning("The scripted agent could not answer in %s: %s", where, failure)
+            logger.warning("The scripted agent could not answer: %s", failure)

@@ -1,9 +1,45 @@
-"""The scripted agent's lines."""
+"""The scripted agent's script: the few words that it understands and its replies, in English and Chinese."""
 
+import re
 from dataclasses import dataclass
+from enum import Enum
+from typing import Literal
 
-from sandbox.agent.understanding import Language
 from sandbox.wire import Json
+
+Language = Literal["zh", "en"]
+
+DEFAULT_DELAY_SECONDS = 10
+UNIT_SECONDS = {"s": 1, "秒": 1, "m": 60, "分": 60, "h": 3600, "小": 3600}
+DELAY = re.compile(
+    r"(?<![\d.])(\d{1,5}(?:\.\d+)?)\s*(s(?:ec(?:ond)?s?)?\b|m(?:in(?:ute)?s?)?\b|h(?:ours?)?\b|秒|分|小时)"
+)
+
+
+class Intent(Enum):
+    """The first that matches wins: "remind me to deploy" is a reminder."""
+
+    REMINDER = r"\bremind|提醒"
+    FORM = r"\bform\b|\bsign ?up\b|\baccount\b|表单|填|账号"
+    CONFIRM = r"\b(confirm|delete|remove|clean)|确认|删|清理"
+    PROGRESS = r"\b(progress|deploy|release|build)|进度|部署|发布"
+    OTHER = r""
+
+
+def intent_of(text: str) -> Intent:
+    return next(intent for intent in Intent if re.search(intent.value, text, re.IGNORECASE))
+
+
+def language_of(text: str, default: Language) -> Language:
+    if re.search(r"[\u4e00-\u9fff]", text):
+        return "zh"
+    return "en" if re.search(r"[A-Za-z]", text) else default
+
+
+def delay_of(text: str) -> int:
+    """In seconds."""
+    found = DELAY.search(text.lower())
+    return max(1, round(float(found[1]) * UNIT_SECONDS[found[2][0]])) if found else DEFAULT_DELAY_SECONDS
 
 
 @dataclass(frozen=True)
@@ -24,6 +60,8 @@ class Script:
     reminder_due: str
     first_look: str
     on_comment: str
+    on_run: str
+    on_event: str
     failed: str
 
 
@@ -60,11 +98,14 @@ ENGLISH = Script(
     reminder_set="I will remind you in {seconds} seconds.",
     reminder_label="the reminder that you asked for",
     reminder_due="Time is up: this is {label}.",
-    first_look="First look at “{title}”: a real agent would now read the logs and the latest deploy, and say here"
-    " what it found. I only follow a script, and mine says to blame the connection pool.",
+    first_look="First look at “{title}”: my script says to blame the connection pool.\n\n"
+    "A real agent would now read the logs and the latest deploy, and say here what it found.",
     on_comment="You wrote “{request}”. A real agent would answer from the passage, the text around it and this"
     " thread, all of which I was given. I only follow a script: mention me and ask for a form, to see where a"
     " card goes.",
+    on_run="This schedule asked me to “{prompt}”. A real agent would do that now, and this would be its report."
+    " I only follow a script.",
+    on_event="The event “{name}” came in. A real agent would read it and act. I only follow a script.",
     failed="That did not work: {reason}",
 )
 
@@ -101,10 +142,12 @@ CHINESE = Script(
     reminder_set="好的，{seconds} 秒后提醒你。",
     reminder_label="你设的提醒",
     reminder_due="时间到，这是{label}。",
-    first_look="初步排查「{title}」：真正的 Agent 会查看日志和最近一次发布，再把结论发在这里。"
-    "我只会照着脚本念，脚本说问题出在连接池。",
+    first_look="初步排查「{title}」：脚本说问题出在连接池。\n\n"
+    "真正的 Agent 会查看日志和最近一次发布，再把结论发在这里。",
     on_comment="你说的是「{request}」。引用的段落、上下文和这条评论的讨论我都收到了，真正的 Agent 会据此作答。"
     "我只会照着脚本念：再 @ 我要一个表单，看看卡片会发到哪里。",
+    on_run="这个定时任务要我「{prompt}」。真正的 Agent 会照做，再把结果发在这里。我只会照着脚本念。",
+    on_event="收到事件「{name}」。真正的 Agent 会读完再处理，我只会照着脚本念。",
     failed="没有成功：{reason}",
 )
 

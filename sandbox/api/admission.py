@@ -4,10 +4,10 @@ import math
 
 from sandbox.api.routes import Route
 from sandbox.errors import RATE_LIMITED, ApiError, rate_limit_headers
-from sandbox.state.grants import Consent
 from sandbox.state.limits import API_PER_MINUTE, API_PER_SECOND
 from sandbox.state.members import Member
 from sandbox.state.tenant import Tenant
+from sandbox.state.tokens import Consent
 
 
 def admit(tenant: Tenant, route: Route, authorization: str) -> Member | None:

@@ -1,6 +1,6 @@
 """Which blocks a caller may insert, and under which."""
 
-from sandbox.api.converting import CELL, DIVIDER, IMAGE, TABLE
+from sandbox.api.markdown_blocks import CELL, DIVIDER, IMAGE, TABLE
 from sandbox.errors import ApiError
 from sandbox.state.blocks import TEXT_TYPES
 from sandbox.wire import Json

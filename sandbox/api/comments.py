@@ -3,8 +3,8 @@
 from sandbox import scopes
 from sandbox.api.comment_content import BAD_PARAMETER, NOT_THERE, comment_item, parse, readable, reply_item
 from sandbox.api.documents import LOOKUPS, flag, paged
+from sandbox.api.message_updates import EMOJI
 from sandbox.api.routes import Request, Routes
-from sandbox.api.updating import EMOJI
 from sandbox.errors import ApiError, bad_field
 from sandbox.state.comments import Comment, Piece, Reply
 from sandbox.state.documents import Document, Role
@@ -146,6 +146,8 @@ async def _write(request: Request, comment: Comment, pieces: list[Piece]) -> Rep
 
 
 def _document(request: Request, needed: Role, types: tuple[str, ...] = _TYPES) -> Document:
+    if request.tenant.quirks.slides_and_bitable_take_replies and "sheet" in types:
+        types = (*types, "slides", "bitable")
     file_type = request.choice("file_type", *types)
     document = request.tenant.drive.documents.get(request.path["file_token"])
     if document is None or document.file_type != file_type:

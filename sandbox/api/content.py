@@ -62,9 +62,11 @@ def entity_in(content: Json, tenant: Tenant) -> CardEntity | None:
     data = content.get("data")
     entity = tenant.card_entities.get(str(data.get("card_id"))) if isinstance(data, dict) else None
     if entity is None or tenant.clock.now() - entity.created > CARD_LIFETIME:
-        raise bad_card(11310, "card_id is unknown or has expired")
+        raise bad_card(11310, "cardid is invalid")
+    if (tenant.clock.now() - entity.created).total_seconds() < tenant.quirks.new_card_lag:
+        raise bad_card(11310, "cardid is invalid")
     if entity.message:
-        raise bad_card(200780, "a card entity can be sent only once")
+        raise bad_card(200780, "card binding biz count over limit")
     return entity
 
 

@@ -11,17 +11,18 @@ from sandbox.api import (
     cardkit,
     chats,
     comments,
+    document_edits,
     document_search,
     documents,
-    editing,
     files,
     history,
     identity,
+    message_updates,
+    new_messages,
     oauth,
     search,
-    sending,
+    slash_commands,
     todos,
-    updating,
 )
 from sandbox.api.admission import admit
 from sandbox.api.routes import Request, Route, TopLevel
@@ -38,8 +39,9 @@ ROUTES = [
     route
     for module in (
         identity,
-        sending,
-        updating,
+        slash_commands,
+        new_messages,
+        message_updates,
         history,
         files,
         chats,
@@ -50,7 +52,7 @@ ROUTES = [
         calendar,
         todos,
         search,
-        editing,
+        document_edits,
         document_search,
     )
     for route in module.routes.declared

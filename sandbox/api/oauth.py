@@ -6,7 +6,7 @@ from datetime import timedelta
 
 from sandbox.api.routes import Request, Routes, TopLevel
 from sandbox.errors import ApiError, OAuthError
-from sandbox.state.grants import OFFLINE, Consent, DeviceRequest
+from sandbox.state.tokens import OFFLINE, Consent, DeviceRequest
 from sandbox.wire import Json
 
 CONSENT_PAGE = "/oauth/v1/device/verify"

@@ -6,9 +6,9 @@ from pydantic import BaseModel, ValidationError
 
 from sandbox.cards.forms import Exact, Value
 from sandbox.errors import ClientRefusal
-from sandbox.page.alerts import sample_alert
 from sandbox.page.cards import as_seen_in
 from sandbox.page.drafts import Draft, outgoing
+from sandbox.page.samples import sample_alert
 from sandbox.page.scene import LOCALES, Language, Scene
 
 

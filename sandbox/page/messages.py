@@ -2,7 +2,7 @@
 
 import re
 
-from sandbox import reading
+from sandbox import message_text
 from sandbox.clock import milliseconds
 from sandbox.page import richtext
 from sandbox.page.cards import describe_card, preview_of
@@ -48,10 +48,10 @@ def _content(message: Message, locale: str) -> Json:
     if message.msg_type == "text":
         return {"type": "text", "nodes": _text(str(content.get("text", "")), message)}
     if message.msg_type == "post":
-        post = content.get(locale) or reading.unwrap_post(content)
+        post = content.get(locale) or message_text.unwrap_post(content)
         rows = [
             {"kind": "p", "children": [node for part in row for node in _post_nodes(part, message)]}
-            for row in reading.paragraphs(post)
+            for row in message_text.paragraphs(post)
         ]
         return {"type": "post", "title": post.get("title"), "nodes": rows}
     if message.msg_type == "image":

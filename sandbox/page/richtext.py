@@ -8,7 +8,7 @@ from markdown_it import MarkdownIt
 from markdown_it.rules_inline import StateInline
 from markdown_it.token import Token
 
-from sandbox.api.updating import EMOJI
+from sandbox.api.message_updates import EMOJI
 from sandbox.markup import attributes_in, card_mentions
 from sandbox.state.members import Directory
 from sandbox.wire import Json

@@ -1,12 +1,13 @@
-"""Who and what the page offers: three people, their chats, a document, and an app that raises alerts."""
+"""Who and what the page offers: three people, their chats, a document, an agenda and an app that alerts."""
 
 import asyncio
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import asdict, dataclass, field
+from datetime import datetime, timedelta
 from typing import Literal
 
 from sandbox.errors import ClientRefusal
-from sandbox.page import sample_document
+from sandbox.page import samples
 from sandbox.people import Person
 from sandbox.server import Feishu
 from sandbox.state.chats import Chat
@@ -39,6 +40,8 @@ class Scene:
     """The real agent that answers the owner, whoever answers the others."""
     console: Callable[[Language], Awaitable[str]] | None = None
     """Makes an address that opens the bot's own console."""
+    monitor_url: Callable[[], Awaitable[str]] | None = None
+    """Asks the bot for the address to which a monitor posts the group's alerts."""
 
     def __post_init__(self) -> None:
         feishu = self.feishu
@@ -48,7 +51,7 @@ class Scene:
         name = "线上值班" if self.language == "zh" else "On call"
         self.group = feishu.group(name, [self.owner, self.colleague, self.monitor], topics=True)
         self.chats = [*(person.chat for person in self.roles), self.group]
-        title, *body = sample_document.CHINESE if self.language == "zh" else sample_document.ENGLISH
+        title, *body = samples.CHINESE_DOCUMENT if self.language == "zh" else samples.ENGLISH_DOCUMENT
         self.plan = feishu.document(title, body)
         self.answering = Answering()
         self.changed = asyncio.Event()
@@ -69,6 +72,7 @@ class Scene:
             "starters": dict(self.starters if is_make_believe else self.harmless_starters),
             "attachCommand": self.attach_command,
             "hasConsole": self.console is not None,
+            "hasMonitor": self.monitor_url is not None,
             "answering": asdict(self.answering),
             "expert": self.expert,
         }
@@ -115,3 +119,25 @@ def _describe_chat(chat: Chat) -> Json:
         "topics": chat.topics,
         "members": members,
     }
+
+
+def fill_agenda(scene: Scene, now: datetime) -> None:
+    """Working hours are those of `now`'s zone."""
+    calendars, todos, mei, lin = scene.feishu.calendars, scene.feishu.todos, scene.owner, scene.colleague
+
+    def words(english: str, chinese: str) -> str:
+        return chinese if scene.language == "zh" else english
+
+    def at(days: int, hour: int) -> datetime:
+        return now.replace(hour=hour, minute=0, second=0, microsecond=0) + timedelta(days=days)
+
+    weekdays = "FREQ=WEEKLY;BYDAY=MO,TU,WE,TH,FR"
+    quarter = timedelta(minutes=15)
+    calendars.add(mei, words("Stand-up", "站会"), at(-7, 10), quarter, recurrence=weekdays, guests=(mei, lin))
+    calendars.add(
+        mei, words("Release review", "发布评审"), at(1, 14), location=words("Room 301", "301 会议室")
+    )
+    calendars.add(lin, words("On-call handover", "值班交接"), at(2, 17), guests=(lin, mei))
+    todos.add(mei, words("Write the release notes", "写发布说明"), due=at(1, 12))
+    todos.add(mei, words("Renew the TLS certificate", "续期 TLS 证书"), due=at(5, 18))
+    todos.add(mei, words("Book the review room", "预订评审会议室"), done=True)

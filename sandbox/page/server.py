@@ -8,6 +8,7 @@ from typing import Self
 from aiohttp import web
 
 from sandbox.page.actions import Actions, explain_refusals
+from sandbox.page.alertmanager import Alertmanager
 from sandbox.page.documents import CommentActions
 from sandbox.page.feed import Feed
 from sandbox.page.guard import add_headers, guard
@@ -50,7 +51,7 @@ class Page:
 
     def _app(self) -> web.Application:
         actions, uploads = Actions(self._scene), Uploads(self._scene.feishu)
-        comments = CommentActions(self._scene)
+        comments, alertmanager = CommentActions(self._scene), Alertmanager(self._scene)
         app = web.Application(
             middlewares=[guard(self._secret), explain_refusals], client_max_size=MAX_FILE_BYTES + 1
         )
@@ -64,6 +65,7 @@ class Page:
                 web.post("/{secret}/recall", actions.recall),
                 web.post("/{secret}/use", actions.use),
                 web.post("/{secret}/alert", actions.alert),
+                web.post("/{secret}/monitor", alertmanager.post),
                 web.post("/{secret}/comment", comments.write),
                 web.post("/{secret}/thread", comments.change),
                 web.post("/{secret}/uploads", uploads.store),

@@ -6,6 +6,7 @@ from sandbox import scopes, shapes
 from sandbox.clock import milliseconds
 from sandbox.push.delivery import Delivery, Pusher
 from sandbox.state.chats import Chat
+from sandbox.state.configuration import MESSAGES
 from sandbox.state.members import Member
 from sandbox.state.messages import Message
 from sandbox.state.tenant import Tenant
@@ -19,7 +20,7 @@ class ChatEvents:
         self._tenant = tenant
 
     async def received(self, message: Message, *, wait: bool) -> None:
-        if self._reaches_app(message):
+        if self._reaches_app(message) and MESSAGES in self._tenant.configuration.events:
             envelope = self.pusher.envelope("im.message.receive_v1", shapes.event(message, self._tenant))
             delivery = self.deliveries[message] = Delivery(envelope, message)
             await self.pusher.push(delivery, wait=wait)
@@ -82,5 +83,5 @@ class ChatEvents:
         return not needed.isdisjoint(tenant.scopes)
 
     async def _push(self, event_type: str, scope: str, event: Json, *, wait: bool = True) -> None:
-        if scope in self._tenant.scopes:
+        if scope in self._tenant.scopes and event_type in self._tenant.configuration.events:
             await self.pusher.push(Delivery(self.pusher.envelope(event_type, event)), wait=wait)

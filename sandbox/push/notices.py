@@ -19,7 +19,8 @@ class CommentNotices:
     async def added(self, reply: Reply, notify: bool | None, wait: bool) -> None:
         self._tenant.changed()
         notified = self._concerns_app(reply) if notify is None else notify
-        if notified and scopes.COMMENTS_READ in self._tenant.scopes:
+        subscribed = EVENT in self._tenant.configuration.events
+        if notified and subscribed and scopes.COMMENTS_READ in self._tenant.scopes:
             delivery = self.deliveries[reply] = Delivery(self._pusher.envelope(EVENT, self._event(reply)))
             await self._pusher.push(delivery, wait=wait)
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from typing import Literal
 
-from sandbox import reading
+from sandbox import message_text
 from sandbox.cards import view
 from sandbox.markup import Reading
 from sandbox.state.chats import Chat
@@ -69,8 +69,12 @@ class Message:
     entity: CardEntity | None = None
     versions: list[Json] = field(default_factory=list)  # Every state of its card, oldest first.
     reactions: dict[str, str] = field(default_factory=dict)  # The bot's emoji, by reaction id.
+    buzzed: list[str] = field(default_factory=list)  # An open_id for each buzz that it caused.
     acknowledged: bool = False
     recalled: bool = False
+    aggregated: bool = False  # The client shows it folded together with others.
+    self_destructs: bool = False
+    hidden_from_bot: bool = False
     patches: int = 0  # Card updates through the API. A click's answer is not one.
     edits: int = 0
     open_clicks: int = 0
@@ -104,10 +108,15 @@ class Message:
         return list(self._read().links)
 
     @property
+    def images(self) -> list[str]:
+        """The keys of the pictures in its markdown or its rows."""
+        return list(self._read().images)
+
+    @property
     def title(self) -> str | None:
         if self.card is not None:
             return view.title(self.card, self.directory.name_of)
-        return reading.unwrap_post(self.content).get("title") if self.msg_type == "post" else None
+        return message_text.unwrap_post(self.content).get("title") if self.msg_type == "post" else None
 
     @property
     def buttons(self) -> list[str]:
@@ -129,4 +138,4 @@ class Message:
         if self.card is not None:
             return view.read(self.card, self.directory.name_of)
         typed = not self.sender.is_bot
-        return reading.read(self.msg_type, self.content, self.keyed, self.directory.name_of, typed=typed)
+        return message_text.read(self.msg_type, self.content, self.keyed, self.directory.name_of, typed=typed)

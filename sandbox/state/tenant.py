@@ -11,13 +11,13 @@ from sandbox.clock import Clock
 from sandbox.quirks import Quirks
 from sandbox.state.calendars import Calendars
 from sandbox.state.chats import Chat
+from sandbox.state.configuration import AppConfiguration
 from sandbox.state.documents import Drive
-from sandbox.state.grants import Grants
 from sandbox.state.limits import SENDS_PER_CHAT, RateLimits
 from sandbox.state.members import EVERYONE, Directory, Member
 from sandbox.state.messages import CardEntity, Message, UpdateToken, Upload
 from sandbox.state.todos import Todos
-from sandbox.state.tokens import Tokens
+from sandbox.state.tokens import Grants, Tokens
 from sandbox.wire import Json
 
 T = TypeVar("T")
@@ -32,6 +32,8 @@ class Tenant:
     def __init__(self, clock: Clock, quirks: Quirks) -> None:
         self.clock, self.quirks = clock, quirks
         self.scopes = set(scopes.DEFAULT)
+        self.configuration = AppConfiguration()
+        self.slash_commands: dict[str, Json] = {}
         self.banned_words: set[str] = set()
         self.violations: list[str] = []
         self.tokens = Tokens(clock)

@@ -1,4 +1,4 @@
-"""Ends every process of a session: those that carry its marker, and whatever descends from them."""
+"""Starts a child process, and ends it with every process that carries its marker or descends from one that does."""
 
 import asyncio
 import logging
@@ -6,10 +6,11 @@ import os
 import signal
 import time
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from pathlib import Path
+from typing import TYPE_CHECKING, cast
 
 from sessions.runtimes.environment import MARKER_VARIABLE
 
@@ -19,12 +20,80 @@ if TYPE_CHECKING:
 logger = logging.getLogger(__name__)
 
 # A killed process that the kernel holds for longer, as on a dead network disk, can never run again anyway.
-DYING_SECONDS = 30.0
-LOOK_SECONDS = 0.005
+EXIT_TIMEOUT_SECONDS = 30.0
+EXIT_POLL_SECONDS = 0.005
+DRAIN_SECONDS = 2
+STDIN, STDOUT = 0, 1
+
+
+class ChildProcess(asyncio.SubprocessProtocol):
+    """A child process whose descendants end when it ends. A subclass takes its output in `pipe_data_received`.
+
+    Not asyncio's `Process`, which hears of an exit only once every grandchild has let go of the pipes.
+    """
+
+    def __init__(self) -> None:
+        loop = asyncio.get_running_loop()
+        self._over: asyncio.Future[None] = loop.create_future()
+        """Done once it has exited or is being ended."""
+        self._drained: asyncio.Future[None] = loop.create_future()
+
+    async def spawn(
+        self, arguments: Sequence[str], environment: Mapping[str, str], *, folder: Path, marker: str
+    ) -> None:
+        """Start the process. `marker` must be the one in `environment`. Raises `OSError`."""
+        self._marker = marker
+        await asyncio.get_running_loop().subprocess_exec(
+            lambda: self, *arguments, cwd=folder, env=environment, start_new_session=True
+        )
+
+    @property
+    def is_alive(self) -> bool:
+        return not self._over.done()
+
+    @property
+    def status(self) -> int | None:
+        return self._transport.get_returncode()
+
+    def write_line(self, line: str) -> None:
+        """Write a line to its stdin. The line is dropped if that is closed."""
+        stdin = cast(asyncio.WriteTransport, self._transport.get_pipe_transport(STDIN))
+        if not stdin.is_closing():
+            stdin.write(line.encode() + b"\n")
+
+    async def close(self) -> None:
+        """Kill all its processes, and wait until they are gone. Cancelling the wait does not stop that."""
+        await asyncio.shield(self._end_soon())
+
+    def connection_made(self, transport: asyncio.BaseTransport) -> None:
+        self._transport = cast(asyncio.SubprocessTransport, transport)
+
+    def process_exited(self) -> None:
+        self._end_soon()
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        self._drained.set_result(None)
+
+    def _end_soon(self) -> asyncio.Task[None]:
+        if self.is_alive:
+            self._over.set_result(None)
+            if self.status is None:
+                # Finding the whole tree takes a moment, and its own group can be stopped right now.
+                with suppress(ProcessLookupError, PermissionError):
+                    os.killpg(self._transport.get_pid(), signal.SIGSTOP)
+            self._ending = asyncio.create_task(self._end())
+        return self._ending
+
+    async def _end(self) -> None:
+        try:
+            await end_processes(self._marker, leader=self._transport.get_pid())
+            await asyncio.wait([self._drained], timeout=DRAIN_SECONDS)
+        finally:
+            self._transport.close()
 
 
 async def end_processes(marker: str, *, leader: int | None = None) -> None:
-    """Return once the session's processes are gone.
+    """Kill the processes that carry `marker`, with their descendants, and wait until they are gone.
 
     `leader` is a child that we started with `start_new_session` and that lives or has only just ended. With
     it, those of its descendants are found too that have lost both the marker and their parent.
@@ -98,7 +167,10 @@ def _marker_of(process: "psutil.Process") -> str | None:
 
 
 def _family(seen: dict[int, _Seen], leader: int | None) -> "list[psutil.Process]":
-    """Parents before their children. A session's members all descend from its leader, so they count too."""
+    """The marked processes and their descendants, parents first.
+
+    The members of a process session all descend from its leader, so they count too.
+    """
     below: defaultdict[int, list[int]] = defaultdict(list)
     for pid, one in seen.items():
         below[one.parent].append(pid)
@@ -134,13 +206,13 @@ def _signal(process: "psutil.Process", number: signal.Signals) -> bool:
 
 
 def _wait_until_gone(processes: "list[psutil.Process]") -> None:
-    """Without reaping them: the exit status of our own children is asyncio's to collect."""
-    deadline = time.monotonic() + DYING_SECONDS
+    """Wait for the processes to exit. They are not reaped, since asyncio collects our own children's status."""
+    deadline = time.monotonic() + EXIT_TIMEOUT_SECONDS
     while processes := [process for process in processes if _lives(process)]:
         if time.monotonic() > deadline:
             logger.error("Processes %s were killed, but the system holds them", [p.pid for p in processes])
             return
-        time.sleep(LOOK_SECONDS)
+        time.sleep(EXIT_POLL_SECONDS)
 
 
 def _lives(process: "psutil.Process") -> bool:

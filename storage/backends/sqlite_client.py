@@ -1,63 +1,110 @@
-"""Tortoise's SQLite client, with fewer trips to SQLite's thread. A trip costs more than most statements do."""
+"""Tortoise's SQLite client, made to notice a database that is damaged or gone."""
 
 import sqlite3
-from collections.abc import Callable, Sequence
-from functools import partial
+from collections.abc import AsyncIterator, Iterator
+from contextlib import asynccontextmanager, contextmanager
+from pathlib import Path
 from typing import Any
 
 import aiosqlite
 from tortoise.backends.base.client import TransactionContext
 from tortoise.backends.sqlite.client import SqliteClient, SqliteTransactionContext, SqliteTransactionWrapper
+from tortoise.connection import get_connections
 
-ROWS_PER_FETCH = 64
-
-
-class _Connection(aiosqlite.Connection):
-    def __init__(self, path: str) -> None:
-        super().__init__(partial(sqlite3.connect, path, isolation_level=None), ROWS_PER_FETCH)
-        self.riding_along: list[str] = []
-        """Statements without a result, which run ahead of the next one, on its trip."""
-
-    async def _execute(self, fn: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
-        ahead, self.riding_along = self.riding_along, []
-
-        def run() -> Any:
-            for statement in ahead:
-                self._conn.execute(statement)
-            return fn(*args, **kwargs)
-
-        return await super()._execute(run)  # type: ignore[no-untyped-call]
+from storage.db.errors import DamageState, DatabaseDamaged, damage_cause
 
 
-class _Transaction(SqliteTransactionWrapper):
-    _connection: _Connection
+@contextmanager
+def noting_damage(damage: DamageState) -> Iterator[None]:
+    try:
+        yield
+    except (sqlite3.DatabaseError, DatabaseDamaged) as error:
+        if cause := damage_cause(error):
+            raise damage.note(cause) from None
+        raise
 
+
+class _FileConnection(sqlite3.Connection):
+    """Commits only while its file is there: SQLite would go on writing a log that no later start reads."""
+
+    def __init__(self, path: str, **options: Any) -> None:
+        super().__init__(path, **options)
+        self._path = Path(path)
+        self._inode = self._path.stat().st_ino
+
+    def commit(self) -> None:
+        try:
+            facts = self._path.stat()
+        except FileNotFoundError:
+            raise DatabaseDamaged("its file has been deleted") from None
+        if not facts.st_size or facts.st_ino != self._inode:
+            raise DatabaseDamaged("its file has been emptied or replaced")
+        super().commit()
+
+
+class _WatchfulClient(SqliteClient):
+    damage: DamageState
+
+    @asynccontextmanager
+    async def acquire_connection(self) -> AsyncIterator[aiosqlite.Connection]:  # type: ignore[override]
+        with noting_damage(self.damage):
+            async with super().acquire_connection() as connection:
+                yield connection
+
+
+class _Transaction(_WatchfulClient, SqliteTransactionWrapper):
     async def begin(self) -> None:
-        if self._connection.in_transaction:  # A rollback has failed, as it may on a full disk.
-            await self._connection.rollback()
-        self._connection.riding_along.append("BEGIN")
+        """Begin, after rolling back any open transaction. Tortoise's version would commit that one."""
+        async with self.acquire_connection() as connection:
+            if connection.in_transaction:  # A rollback has failed, as it may on a full disk.
+                await connection.rollback()
+            await connection.execute_fetchall("BEGIN")
 
-    async def execute_query(self, query: str, values: list[Any] | None = None) -> tuple[int, Sequence[Any]]:
-        if query.startswith("SAVEPOINT "):
-            self._connection.riding_along.append(query)
-            return 0, []
-        result: tuple[int, Sequence[Any]] = await super().execute_query(query, values)
-        return result
+    async def commit(self) -> None:
+        with noting_damage(self.damage):
+            await super().commit()
+
+    async def rollback(self) -> None:
+        with noting_damage(self.damage):
+            await super().rollback()
 
 
-class Client(SqliteClient):
+class _TransactionContext(SqliteTransactionContext):
+    async def __aenter__(self) -> Any:
+        """Release the lock if BEGIN fails. Tortoise's version keeps it, and every later query waits for ever."""
+        await self._trxlock.acquire()
+        try:
+            await self.ensure_connection()
+            await self.connection.begin()
+        except BaseException:
+            self._trxlock.release()
+            raise
+        self.token = get_connections().set(self.connection_name, self.connection)
+        return self.connection
+
+
+class Client(_WatchfulClient):
+    def __init__(self, file_path: str, damage: DamageState, **pragmas: Any) -> None:
+        super().__init__(file_path, **pragmas)
+        self.damage = damage
+
     async def create_connection(self, with_db: bool) -> None:
         if self._connection:
             return
-        self._connection = await _Connection(self.filename)
-        self._connection.row_factory = sqlite3.Row
-        await self._connection.executescript(
-            "".join(f"PRAGMA {name} = {value};" for name, value in self.pragmas.items())
-        )
+        with noting_damage(self.damage):
+            self._connection = await aiosqlite.connect(
+                self.filename, isolation_level=None, factory=_FileConnection
+            )
+            self._connection.row_factory = sqlite3.Row
+            await self._connection.executescript(
+                "".join(f"PRAGMA {name} = {value};" for name, value in self.pragmas.items())
+            )
         await self._post_connect()
 
     def _in_transaction(self) -> TransactionContext:
-        return SqliteTransactionContext(_Transaction(self), self._lock)
+        transaction = _Transaction(self)
+        transaction.damage = self.damage
+        return _TransactionContext(transaction, self._lock)
 
 
 client_class = Client

@@ -1,34 +1,41 @@
 """The tables. States are plain text columns, so that a new state needs no migration."""
 
-from storage.models.authorisation import Authorisation, AuthorisationState, Chore, Grant, Leave, LeaveState
-from storage.models.cards import CardKind, LiveCard
-from storage.models.changes import Proposal
-from storage.models.console import ConsolePass
 from storage.models.directory import Access, Chat, Fact, Notice, Person
-from storage.models.downtime import HistoryCursor, LateRequest
-from storage.models.gates import GateState
-from storage.models.groups import Alert, AlertState, Digest, Editor, Group, Review
-from storage.models.hooks import Hook
-from storage.models.hosting import (
+from storage.models.groups import Alert, AlertState, Digest, Editor, Group, Monitor, Review
+from storage.models.hosted import (
     UNDER_WAY,
     Approval,
     ApprovalState,
     Halt,
     LogEntry,
     Memory,
+    PermissionGrant,
+    Question,
+    QuestionState,
     Task,
     Turn,
+    TurnDiff,
     TurnState,
 )
-from storage.models.inbox import Event, Outcome
-from storage.models.jobs import Job, JobApproval, JobRun, JobRunStatus
+from storage.models.inbox import Event, HistoryCursor, LateRequest, Outcome, Wait
+from storage.models.incidents import OPEN_INCIDENT, Incident, IncidentState
+from storage.models.jobs import Hook, Job, JobApproval, JobRun, JobRunStatus
 from storage.models.mailbox import Batch, BatchState, Mail, MailState, Session, Watcher
-from storage.models.nodes import FilePart, Node
-from storage.models.outbox import Delivery, DeliveryState, Receipt
-from storage.models.quota import CallCount
-from storage.models.schedules import Run, RunOutcome, Schedule
+from storage.models.outbox import CardKind, Delivery, DeliveryState, LiveCard, Receipt
+from storage.models.schedules import GateState, Run, RunOutcome, Schedule
+from storage.models.server import CallCount, ConsolePass, FilePart, Node
+from storage.models.workspace import (
+    Authorisation,
+    AuthorisationState,
+    Chore,
+    Consent,
+    ConsentState,
+    Grant,
+    Proposal,
+)
 
 __all__ = [
+    "OPEN_INCIDENT",
     "UNDER_WAY",
     "Access",
     "Alert",
@@ -43,6 +50,8 @@ __all__ = [
     "CardKind",
     "Chat",
     "Chore",
+    "Consent",
+    "ConsentState",
     "ConsolePass",
     "Delivery",
     "DeliveryState",
@@ -57,23 +66,27 @@ __all__ = [
     "Halt",
     "HistoryCursor",
     "Hook",
+    "Incident",
+    "IncidentState",
     "Job",
     "JobApproval",
     "JobRun",
     "JobRunStatus",
     "LateRequest",
-    "Leave",
-    "LeaveState",
     "LiveCard",
     "LogEntry",
     "Mail",
     "MailState",
     "Memory",
+    "Monitor",
     "Node",
     "Notice",
     "Outcome",
+    "PermissionGrant",
     "Person",
     "Proposal",
+    "Question",
+    "QuestionState",
     "Receipt",
     "Review",
     "Run",
@@ -82,6 +95,8 @@ __all__ = [
     "Session",
     "Task",
     "Turn",
+    "TurnDiff",
     "TurnState",
+    "Wait",
     "Watcher",
 ]

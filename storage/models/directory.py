@@ -10,10 +10,15 @@ from storage import fields
 class Access(StrEnum):
     NONE = "none"
     REFUSED = "refused"
-    """Has been told that the bot is private."""
+    """The person has been told that the bot is private."""
     ASKED = "asked"
     ALLOWED = "allowed"
+    LISTED = "listed"
+    """The person has written while the settings let them in."""
+    ENDED = "ended"
+    """The settings no longer let them in, or have lost their expert. They have been told, and may ask."""
     DENIED = "denied"
+    REVOKED = "revoked"
 
 
 class Person(Model):
@@ -27,6 +32,7 @@ class Person(Model):
     access_card = fields.optional_identifier()
     """The delivery of the card that shows them where their request stands."""
     refused_in_group = BooleanField(default=False)
+    """Nothing reads it. It stays because migrations only add."""
 
     class Meta:
         table = "person"
@@ -62,12 +68,19 @@ class Notice(Model):
     pool = fields.identifier()
     title = fields.json_object()
     detail = TextField()
+    """The text as its card shows it."""
+    body = fields.optional_text()
+    """JSON: its words in each language, without the commands that only a chat needs. Format 1 had none."""
+    story = fields.optional_identifier()
+    """The delivery id or event key of its latest case."""
     count = IntField(default=1)
     first_at = fields.InstantField()
     last_at = fields.InstantField()
     delivery = fields.optional_identifier()
+    copies = fields.optional_text()
+    """JSON: for each other person who was told, the delivery of their card."""
     is_read = BooleanField(default=False, db_default=False)
-    """In the console. A repeat makes it unread again."""
+    """Whether it was read in the console. A repeat makes it unread again."""
 
     class Meta:
         table = "notice"

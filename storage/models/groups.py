@@ -5,6 +5,7 @@ from tortoise.fields import BigIntField, BooleanField, IntField, TextField
 from tortoise.indexes import Index
 
 from storage import fields
+from storage.indexes import IndexWhere
 
 
 class Group(Model):
@@ -13,7 +14,7 @@ class Group(Model):
     id = fields.identifier(primary_key=True)
     name = TextField(default="")
     settings = fields.json_object()
-    """A `core.groups.GroupSettings`."""
+    """A `core.config.groups.GroupSettings`."""
     version = IntField(default=1)
     """Rises with each change of its settings, so that a stale editor can be refused."""
     collaboration = BooleanField(default=False)
@@ -32,9 +33,29 @@ class Group(Model):
         table = "chat_group"
 
 
+class Monitor(Model):
+    """A secret URL to which a monitoring system posts its alerts for a group."""
+
+    id = BigIntField(primary_key=True)
+    name = TextField()
+    chat_id = fields.identifier()
+    digest = fields.identifier(unique=True)
+    """The hash of its secret, by which it is looked up."""
+    sealed = TextField()
+    """Its secret, encrypted."""
+    created_at = fields.InstantField()
+    removed_at = fields.optional_instant()
+    last_posted_at = fields.optional_instant()
+    last_refused_at = fields.optional_instant()
+    last_refusal = fields.optional_text()
+
+    class Meta:
+        table = "monitor"
+
+
 class AlertState(StrEnum):
     QUEUED = "queued"
-    """Waits for a place among its group's active sessions."""
+    """Waits for a free slot among its group's active sessions."""
     HELD = "held"
     """Came during a pause, or late: it starts only if someone picks it from a digest."""
     STARTED = "started"
@@ -58,9 +79,9 @@ class Alert(Model):
     digest_is_behind = BooleanField(default=False)
     """It has yet to be put in a digest, or its line there is out of date."""
     dropped_by = fields.optional_identifier()
-    """`recall` or `watch_ended`."""
+    """`recall`, `watch_ended` or `blocked`."""
     under_review = BooleanField(default=False)
-    """What an agent says in its topic is kept back."""
+    """What an agent says in its topic is held for review."""
 
     incident = fields.optional_identifier()
     """The sending app and the alert's fingerprint, while dedup is on."""
@@ -69,6 +90,10 @@ class Alert(Model):
     last_at = fields.InstantField()
     recovered_at = fields.optional_instant()
     count_card = fields.optional_identifier()
+    reading = fields.optional_text()
+    """A `handlers.group_watch.alerts.repeats.Reading`, while dedup is on."""
+    is_merging = BooleanField(default=False, db_default=False)
+    """Nothing has yet put in doubt that a message in the same words is its repeat."""
 
     class Meta:
         table = "alert"
@@ -78,6 +103,7 @@ class Alert(Model):
             Index(fields=("digest_id", "id"), name="alert_by_digest"),
             Index(fields=("digest_is_behind", "chat_id"), name="alert_to_show"),
             Index(fields=("chat_id", "id"), name="alert_by_chat"),
+            IndexWhere(fields=("chat_id", "id"), name="alert_merging", where="is_merging"),
         )
 
 
@@ -121,7 +147,7 @@ class Editor(Model):
     subject = fields.identifier()
     """What it edits, such as a group's id."""
     version = IntField()
-    """Of the settings that it was opened on."""
+    """The version of the settings that it was opened on."""
     typed = fields.json_object()
     is_open = BooleanField(default=True)
     created_at = fields.InstantField()

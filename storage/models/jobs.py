@@ -1,3 +1,5 @@
+"""Jobs, their runs, and the hooks by which other systems start work."""
+
 from enum import StrEnum
 
 from tortoise import Model
@@ -32,7 +34,9 @@ class Job(Model):
     """The run that holds the state. A job's runs take turns."""
 
     creator = fields.json_object()
-    """On whose rights it runs: a `handlers.schedules.rights.Creator`."""
+    """On whose rights it runs: a `handlers.access.creators.Creator`."""
+    for_owner = BooleanField(default=True, db_default=True)
+    """It was made on the owner's words, so others in its conversation do not see it."""
     origin = fields.AddressField()
     made_in = fields.identifier()
     created_for = fields.optional_identifier()
@@ -66,7 +70,7 @@ class JobRun(Model):
     created_at = fields.InstantField()
 
     version = fields.optional_row_id()
-    """Of the script that ran."""
+    """The version of the script that ran."""
     holder = fields.optional_identifier()
     expires_at = fields.optional_instant()
     started_at = fields.optional_instant()
@@ -84,3 +88,35 @@ class JobRun(Model):
             Index(fields=("status", "job_id"), name="job_run_by_status"),
             Index(fields=("event_id",), name="job_run_by_event"),
         )
+
+
+class Hook(Model):
+    """A secret URL by which another system wakes a conversation, or starts a job."""
+
+    id = BigIntField(primary_key=True)
+    name = TextField()
+    digest = fields.identifier(unique=True)
+    """The hash of its secret, by which it is looked up."""
+    sealed = TextField()
+    """Its secret, encrypted."""
+    job_id = fields.optional_row_id()
+    creator = fields.json_object()
+    """On whose rights it acts: a `handlers.access.creators.Creator`."""
+    for_owner = BooleanField(default=True, db_default=True)
+    """It was made on the owner's words, so others in its conversation do not see it."""
+    origin = fields.AddressField()
+    made_in = fields.identifier()
+    """The conversation from which it may be managed. Empty if it was made from outside any."""
+    created_for = fields.optional_identifier()
+    created_at = fields.InstantField()
+    cancelled_at = fields.optional_instant()
+
+    calls = BigIntField(default=0)
+    last_called_at = fields.optional_instant()
+    last_refused_at = fields.optional_instant()
+    last_refusal = fields.optional_text()
+    rested_at = fields.InstantField()
+    """When its whole allowance of calls is back. Each call moves this later."""
+
+    class Meta:
+        table = "hook"

@@ -1,3 +1,5 @@
+"""Schedules, their runs and their gates."""
+
 from enum import StrEnum
 
 from tortoise import Model
@@ -20,9 +22,11 @@ class Schedule(Model):
     timezone = fields.identifier()
     anchor_at = fields.optional_instant()
     plan = fields.json_object()
-    """What it does and how: a `handlers.schedules.plan.Plan`."""
+    """What it does and how: a `handlers.automation.schedules.settings.SchedulePlan`."""
     creator = fields.json_object()
-    """On whose rights it runs: a `handlers.schedules.rights.Creator`."""
+    """On whose rights it runs: a `handlers.access.creators.Creator`."""
+    for_owner = BooleanField(default=True, db_default=True)
+    """It was made on the owner's words, so others in its conversation do not see it."""
     origin = fields.AddressField()
     made_in = fields.identifier()
     """The conversation from which it may be managed. Empty if it was made from outside any."""
@@ -67,8 +71,7 @@ class Run(Model):
     trigger = fields.identifier()
     due_at = fields.InstantField()
     fired_at = fields.InstantField()
-    status = TextField()
-    """`ok`, `ok:task:<id>`, `queued`, `skipped:offline`, `skipped:overlap`, `missed` or `error: …`."""
+    status = fields.RunStatusField()
     is_open = BooleanField(default=False)
     """It has yet to end, so the next one would overlap it."""
     task_id = fields.optional_identifier()
@@ -94,3 +97,30 @@ class Run(Model):
             Index(fields=("fired_at",), name="run_by_time"),
             IndexWhere(fields=("finished_at",), name="run_gone_wrong", where=RUN_WENT_WRONG),
         )
+
+
+class GateState(Model):
+    """What a schedule's gate remembers, and the one check that it may have under way."""
+
+    schedule_id = BigIntField(primary_key=True, generated=False)
+    memory = fields.json_object()
+    """A `handlers.automation.gates.verdict.GateMemory`."""
+
+    run_id = fields.optional_row_id()
+    """The run that waits for the check."""
+    query = fields.optional_identifier()
+    check_at = fields.optional_instant()
+    """When the check may be claimed, which for a claimed one is when the claim expires."""
+    holder = fields.optional_identifier()
+    epoch = IntField(default=0)
+    finding = fields.json_object()
+    """A `handlers.automation.gates.verdict.QueryResult`, from the check's end until it is decided on."""
+
+    checked_at = fields.optional_instant()
+    verdict = fields.optional_identifier()
+    matches = IntField(default=0)
+    error = fields.optional_text()
+
+    class Meta:
+        table = "gate_state"
+        indexes = (Index(fields=("check_at",), name="gate_by_check"),)

@@ -23,8 +23,8 @@ OFFLINE = [
     "--disable-quic",
 ]
 PATIENCE_MS = 30_000
-# Chromium logs the status of a sign-in page, and of a form that is sent back.
-EXPECTED = re.compile(r"^WebSocket connection|status of (401|409|422)")
+# Chromium logs the status of a sign-in page, of a page that has gone, and of a form that is sent back.
+EXPECTED = re.compile(r"^WebSocket connection|status of (401|403|404|409|422)")
 
 in_browser_loop = pytest_asyncio.fixture(loop_scope="module")
 

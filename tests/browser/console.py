@@ -9,8 +9,8 @@ from bot.cli.api import post_operation
 from bot.process.serve import serving
 from bot.server import Server
 from core.clock import Clock
+from core.config.settings import Settings
 from core.home import Home
-from core.settings import Settings
 from sandbox import Feishu
 from tests.support.model import ScriptedModel
 

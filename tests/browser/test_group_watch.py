@@ -12,6 +12,13 @@ from tests.support.process import PATIENCE_SECONDS, Larkwatch
 pytestmark = pytest.mark.asyncio(loop_scope="module")
 
 
+async def open_demo(larkwatch, tab, folder):
+    demo = await larkwatch.spawn("demo", TMPDIR=str(folder))
+    welcome = await asyncio.wait_for(demo.stdout.readuntil(b"Ctrl-C"), PATIENCE_SECONDS)
+    await tab.goto(re.search(r"http://\S+", welcome.decode())[0])
+    return demo
+
+
 @pytest.mark.heavy
 async def test_enrol_a_group_edit_its_settings_and_see_an_alert_answered(tab, scene, tmp_path):
     async def mention_with(command):
@@ -22,9 +29,7 @@ async def test_enrol_a_group_edit_its_settings_and_see_an_alert_answered(tab, sc
         await tab.get_by_role("navigation").get_by_role("button", name=name).click()
 
     async with Larkwatch(tmp_path, scene.feishu) as larkwatch:
-        demo = await larkwatch.spawn("demo", TMPDIR=str(tmp_path))
-        welcome = await asyncio.wait_for(demo.stdout.readuntil(b"Ctrl-C"), PATIENCE_SECONDS)
-        await tab.goto(re.search(r"http://\S+", welcome.decode())[0])
+        demo = await open_demo(larkwatch, tab, tmp_path)
         chat = timeline(tab)
         await go_to("On call")
         await mention_with("/watch on")
@@ -52,3 +57,20 @@ async def test_enrol_a_group_edit_its_settings_and_see_an_alert_answered(tab, sc
         demo.terminate()
         assert await asyncio.wait_for(demo.wait(), PATIENCE_SECONDS) == 0
         assert await demo.stderr.read() == b""
+
+
+@pytest.mark.heavy
+async def test_the_page_posts_as_a_monitor_with_nothing_set_up(tab, scene, tmp_path):
+    async with Larkwatch(tmp_path, scene.feishu) as larkwatch:
+        await open_demo(larkwatch, tab, tmp_path)
+        await tab.get_by_role("navigation").get_by_role("button", name="On call").click()
+        topic = tab.get_by_role("group", name="Topic")
+        await button(tab, "Firing").click()
+        await expect(topic).to_contain_text(re.compile("Firing: HighErrorRate.*First look at", re.DOTALL))
+        await expect(topic).to_contain_text(re.compile(r"Agent: [^…]*firing\)”: my script"))
+        await button(tab, "Repeat").click()
+        await expect(topic).to_contain_text("Repeats: 1")
+        await button(tab, "Another host").click()
+        await expect(topic).to_contain_text("web-2")
+        await button(tab, "Recovery").click()
+        await expect(topic).to_contain_text("Recovered: HighErrorRate")

@@ -8,8 +8,8 @@ import pytest
 from playwright.async_api import expect
 
 from tests.browser.parts import PNG, button, message_box, timeline
-from tests.sandbox.builders import card, form, markdown, options, panel, plain
 from tests.support.process import PATIENCE_SECONDS, Larkwatch
+from tests.unit.sandbox.builders import card, form, markdown, options, panel, plain
 
 pytestmark = pytest.mark.asyncio(loop_scope="module")
 

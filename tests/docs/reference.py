@@ -4,7 +4,7 @@ import json
 from pathlib import Path
 
 from bot.wiring import operations
-from core.schema import input_schema
+from core.operation import input_schema
 from tests.docs import commands
 
 DOCS = Path(__file__).parents[2] / "docs"

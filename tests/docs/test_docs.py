@@ -2,19 +2,19 @@
 
 import re
 import tomllib
-from dataclasses import fields
 from pathlib import Path
 
 import pytest
 
-from core.config import load_settings
-from core.connections import Connection
+from bot.doctor.full.catalog import UNTESTABLE_SWITCHES
+from core.config.connections import Connection
+from core.config.groups import WatchRules
+from core.config.loader import load_settings
+from core.config.queries import Query
+from core.config.settings import Settings, variable_of
+from core.config.transcription import Transcription
 from core.experts import Expert, Runtime
-from core.groups import WatchRules
 from core.home import Home
-from core.queries import Query
-from core.settings import Settings, variable_of
-from sandbox.quirks import Quirks
 from tests.docs import commands, reference
 
 ROOT = Path(__file__).parents[2]
@@ -25,6 +25,7 @@ TABLES = {
     "group_watch": WatchRules,
     "queries": Query,
     "connections": Connection,
+    "transcription": Transcription,
 }
 
 
@@ -53,9 +54,9 @@ def test_every_page_is_listed_in_both_readmes():
         assert [page.name for page in ROOT.glob("docs/*.md") if f"(docs/{page.name})" not in text] == []
 
 
-def test_the_first_run_lists_every_point_on_which_the_sources_disagree():
-    table = (ROOT / "docs/first-run.md").read_text(encoding="utf-8").partition("## Where the sources")[2]
-    assert set(re.findall(r"`(\w+)`", table)) == {quirk.name for quirk in fields(Quirks)}
+def test_the_first_run_lists_every_switch_that_the_self_test_cannot_test():
+    table = (ROOT / "docs/first-run.md").read_text(encoding="utf-8").partition("## Switches that it")[2]
+    assert set(re.findall(r"`(\w+)`", table)) == set(UNTESTABLE_SWITCHES)
 
 
 def test_the_settings_page_lists_every_setting_and_no_other():

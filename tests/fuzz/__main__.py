@@ -5,8 +5,8 @@ import subprocess
 import sys
 from pathlib import Path
 
-NAMES = ("frames", "content", "cards", "markdown", "rules", "hooks")
-OURS = ["cards", "core", "feishu", "handlers.hooks", "scheduler"]
+NAMES = ("frames", "content", "cards", "markdown", "rules", "hooks", "monitors")
+OURS = ["cards", "core", "feishu", "handlers.base.payloads", "handlers.group_watch.monitors", "scheduler"]
 FOLDER = Path(".fuzz")
 SECONDS_PER_INPUT = 5
 

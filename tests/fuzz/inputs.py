@@ -2,7 +2,7 @@
 
 import copy
 
-from tests.feishu.samples import ODD_VALUES, places_in
+from tests.unit.feishu.samples import ODD_VALUES, places_in
 
 
 class Choices:
@@ -26,7 +26,7 @@ class Choices:
     def json(self, keys, fragments, depth=5):
         kind = self.below(7 if depth else 3)
         if kind == 0:
-            return self.among(ODD_VALUES)
+            return copy.deepcopy(self.among(ODD_VALUES))
         if kind == 1:
             return self.among(keys)
         if kind == 2:

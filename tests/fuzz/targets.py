@@ -7,19 +7,23 @@ from zoneinfo import ZoneInfo
 
 from markdown_it import MarkdownIt
 
-from cards.limits import text_size
-from cards.markdown import escape, safe_markdown, without_mentions
-from cards.plain import plain_text
-from cards.splitting import split_markdown, split_text
+from cards.kit.actions import RESERVED_KEY
+from cards.kit.limits import text_size
+from cards.kit.markdown import escape, safe_markdown, without_mentions
+from cards.kit.plain_text import plain_text
+from cards.kit.splitter import split_markdown, split_text
 from core.errors import Refusal
 from feishu.content import needs_fetch, text_of
 from feishu.frames import MalformedFrame, Reassembler, decode, encode, ping
 from feishu.messages import Mention, Message
-from handlers.hooks.payloads import FORM, MOST_FOR_AN_AGENT, for_an_agent, payload_of
-from scheduler.rules import SHORTEST_PERIOD, first_run, next_runs, parse_rule
-from tests.feishu.samples import message
-from tests.feishu.test_content import READABLE
+from handlers.base.payloads import FORM, MAX_AGENT_CHARACTERS, payload_of, truncate_for_agent
+from handlers.group_watch.monitors.formats.recognition import read_post
+from handlers.group_watch.monitors.report import ChatMessage, Report, Source
+from scheduler.rules import MIN_PERIOD, first_run, next_runs, parse_rule
 from tests.fuzz.inputs import Choices
+from tests.support.monitors import FIXTURES, bodies
+from tests.unit.feishu.samples import message
+from tests.unit.feishu.test_content import READABLE
 
 NOW = datetime(2027, 3, 13, 12, tzinfo=UTC)
 ZONES = [ZoneInfo(name) for name in ("Asia/Shanghai", "America/New_York", "Australia/Lord_Howe", "UTC")]
@@ -64,6 +68,23 @@ HOOKS += [
 ]
 HOOKS += ["text/plain; charset=", "Content-Transfer-Encoding: base64\r\n", "utf-7", "idna", "\r\n\r\n", "''"]
 CONTENT_TYPES = ["", "application/json", FORM, "multipart/form-data; boundary=b"]
+POSTS = [body for path in sorted(FIXTURES.iterdir()) for body in bodies(path.stem).values()]
+POST_KEYS = [
+    *"""alerts labels annotations status firing resolved test groupKey orgId values truncatedAlerts startsAt hash tags
+    is_recovered heartbeat monitor msg id msg_type card post interactive share_chat config schema value""".split(),  # noqa: SIM905
+    *KEYS,
+    RESERVED_KEY,
+]
+POST_TEXT = [
+    *CONTENT,
+    "https://",
+    "@",
+    "9999-12-31T23:59:59-23:59",
+    "0001-01-01T00:00+08:00",
+    "9" * 16,
+    "__",
+    "\x1b[0m",
+]
 
 MENTIONS = (
     Mention(key="@_user_1", open_id="ou_1", name="Lin"),
@@ -159,7 +180,7 @@ def rules(data):
         return
     runs = next_runs(rule, NOW, 3)
     assert NOW < first == runs[0]
-    assert all(later - earlier >= SHORTEST_PERIOD for earlier, later in zip(runs, runs[1:], strict=False))  # noqa: RUF007
+    assert all(later - earlier >= MIN_PERIOD for earlier, later in zip(runs, runs[1:], strict=False))  # noqa: RUF007
     assert next_runs(parse_rule(rule.spec, zone, anchor=getattr(rule, "anchor", None)), NOW, 3) == runs
     assert rule.describe().en
 
@@ -176,17 +197,36 @@ def hooks(data):
     except Refusal:
         return
     json.dumps(payload, allow_nan=False, ensure_ascii=False).encode()
-    assert len(json.dumps(for_an_agent(payload), ensure_ascii=False)) <= MOST_FOR_AN_AGENT + 100
+    assert len(json.dumps(truncate_for_agent(payload), ensure_ascii=False)) <= MAX_AGENT_CHARACTERS + 100
+
+
+def monitors(data):
+    """A post is refused, or gives entries that can be stored, with only web links and none of our buttons."""
+    choices = Choices(data)
+    body = json.dumps(choices.changed(choices.among(POSTS), POST_KEYS, POST_TEXT)).encode()
+    try:
+        entries = read_post(payload_of(body, ""), Source(monitor_id=1, monitor_name="m", chat_id="oc_ops"))
+    except Refusal:
+        return
+    for entry in entries:
+        stored = json.dumps(entry.model_dump(mode="json"), allow_nan=False, ensure_ascii=False).encode()
+        assert type(entry).model_validate_json(stored) == entry
+        if isinstance(entry, Report):
+            links = [link.url for alert in entry.alerts for link in alert.links]
+            assert 0 < len(entry.key) <= 255 and all(url.startswith(("http://", "https://")) for url in links)
+        elif isinstance(entry, ChatMessage) and entry.msg_type == "interactive":
+            assert f'"{RESERVED_KEY}":' not in json.dumps(entry.content)
 
 
 _PARTS = [
     encode(service=1, method=1, headers={"sum": "2", "seq": seq, "message_id": "m"}, payload=b"{}")
     for seq in "01"
 ]
-TARGETS = {target.__name__: target for target in (frames, content, cards, markdown, rules, hooks)}
+TARGETS = {target.__name__: target for target in (frames, content, cards, markdown, rules, hooks, monitors)}
 SEEDS = {
     "frames": [ping(1), b"\xff\xff".join(_PARTS)],
     "content": [bytes([number]) for number in range(len(SAMPLES))],
+    "monitors": [bytes([number, 3]) for number in range(len(POSTS))],
     "rules": [
         b"\1" + rule
         for rule in (

@@ -5,11 +5,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from feishu.content import text_of
-from feishu.content.context import MAX_CHARACTERS
+from feishu.content.markup import MAX_CHARACTERS
 from feishu.frames import MalformedFrame, decode, ping
-from tests.feishu.samples import message
 from tests.fuzz.__main__ import NAMES
 from tests.fuzz.targets import SEEDS, TARGETS
+from tests.unit.feishu.samples import message
 
 
 @pytest.mark.parametrize("name", NAMES)

@@ -6,7 +6,7 @@ import os
 import pytest
 
 from core.home import Home
-from storage.database import Database
+from storage.db.database import Database
 from tests.behaviour.conftest import feishu, lin, mei, menu, model, no_unexpected_errors, topics
 from tests.support.bot import Bot
 from tests.support.hosting import Hosted
@@ -88,8 +88,8 @@ class Cluster:
 
 @pytest.fixture
 async def cluster(feishu, clock, model, shared, tmp_path, monkeypatch):
-    monkeypatch.setattr("storage.nodes.PATIENCE_AT_START", 0)
-    monkeypatch.setattr("storage.nodes.RENEWALS_PER_LEASE", 40)
+    monkeypatch.setattr("storage.cluster.membership.START_GRACE_SECONDS", 0)
+    monkeypatch.setattr("storage.cluster.membership.RENEWALS_PER_LEASE", 40)
     cluster = Cluster(feishu, clock, model, shared, tmp_path)
     yield cluster
     await asyncio.gather(*(bot.close() for bot in cluster.bots))

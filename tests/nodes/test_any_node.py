@@ -9,10 +9,12 @@ from types import SimpleNamespace
 
 import pytest
 
-from bot.wire import SHIM_HEADER
+from bot.protocol import PROXY_HEADER
 from feishu.errors import Unreachable
-from handlers.delivery.chat import TO_CHATS, send_to_chat
-from handlers.delivery.feature import feature as delivery_feature
+from handlers.delivery.chat_sender import CHAT_SENDER, send_to_chat
+from handlers.delivery.features import CHATS
+from handlers.group_watch.history import fetch_page
+from handlers.group_watch.polling.poller import read_page
 from sandbox.scopes import APP_INFO, COMMENTS
 from storage.fields import to_microseconds
 from tests.support.acp_agent import PNG
@@ -32,9 +34,11 @@ async def test_a_watch_and_a_blocked_call_wake_for_what_another_node_received(cl
     here, there = await a.attach(), await b.attach()
     watching = await here.begin_watch(timeout=60)
     await mei.says("one")
-    assert texts(await watching) == ["one"]
+    first = await watching
+    assert texts(first) == ["one"]
 
-    watching = await there.begin_watch(timeout=60)  # The same client, through a load balancer.
+    # The same client, through a load balancer.
+    watching = await there.begin_watch(timeout=60, cursor=first["cursor"])
     await mei.says("two")
     assert texts(await watching) == ["two"]
 
@@ -125,9 +129,9 @@ async def test_a_schedule_fires_once(cluster, clock, mei):
 async def test_stop_permission_and_files_reach_a_turn_on_another_node(cluster, mei, monkeypatch):
     # As on another machine, the sender does not have what the agent made.
     monkeypatch.setattr(
-        "handlers.delivery.chat.os", SimpleNamespace(path=SimpleNamespace(lexists=lambda _: False))
+        "handlers.delivery.chat_sender.os", SimpleNamespace(path=SimpleNamespace(lexists=lambda _: False))
     )
-    monkeypatch.delattr("handlers.delivery.chat._spool_kept_file")
+    monkeypatch.delattr("handlers.delivery.chat_sender._spool_kept_file")
     a, _, c = await cluster.start("a", "b", "c", hosting="coder", coder={"node": "b"})
     card = await c.hosted.begin(mei, "!say Begun !hang")
     await c.hosted.until(lambda: "Begun" in card.text)
@@ -212,13 +216,37 @@ async def test_one_node_polls_a_group_and_another_carries_on(cluster, clock, top
     await cluster.until(lambda: len(polled.calls) > before)
 
 
+async def test_a_poller_that_cannot_reach_feishu_hands_on(cluster, clock, topics, monkeypatch):
+    node_names = {}
+
+    async def noting_the_node(services, *arguments):
+        node_names[services.feishu] = services.settings.node_name
+        return await read_page(services, *arguments)
+
+    async def unless_on_a(feishu, *arguments, **options):
+        if node_names[feishu] == "a":
+            raise Unreachable("No route.")
+        return await fetch_page(feishu, *arguments, **options)
+
+    monkeypatch.setattr("handlers.group_watch.polling.poller.read_page", noting_the_node)
+    monkeypatch.setattr("handlers.group_watch.polling.poller.fetch_page", unless_on_a)
+    polled = Polled(first := cluster.prepare("a"))
+    polled.enrol(topics)
+    await first.start()
+    await cluster.start("b")
+    await clock.advance(minutes=2)
+    await cluster.until(lambda: '"failures"' in str(polled.row_of(topics)["polling"]).replace("'", '"'))
+    await clock.advance(minutes=30)
+    await cluster.until(lambda: polled.calls)
+
+
 async def test_a_sender_that_cannot_reach_feishu_hands_on(cluster, clock, mei, monkeypatch):
     async def unless_on_a(services, delivery):
         if services.settings.node_name == "a":
             raise Unreachable("No route.")
         return await send_to_chat(services, delivery)
 
-    monkeypatch.setitem(delivery_feature.senders, "chat", replace(TO_CHATS, send=unless_on_a))
+    monkeypatch.setitem(CHATS.senders, "chat", replace(CHAT_SENDER, send=unless_on_a))
     a, _ = await cluster.start("a", "b")
     await (await a.attach()).begin("feishu_im_send", chat_id=mei.open_id, text="through")
     await clock.advance(minutes=1)
@@ -227,7 +255,7 @@ async def test_a_sender_that_cannot_reach_feishu_hands_on(cluster, clock, mei, m
 
 async def test_a_shim_keeps_its_batch_when_the_node_that_it_watched_on_goes(cluster, clock, mei):
     a, b = await cluster.start("a", "b")
-    shim = {SHIM_HEADER: "one"}
+    shim = {PROXY_HEADER: "one"}
     async with a.present(shim):
         await mei.says("a long job")
         assert texts(await (await b.attach(headers=shim)).watch()) == ["a long job"]
@@ -236,3 +264,32 @@ async def test_a_shim_keeps_its_batch_when_the_node_that_it_watched_on_goes(clus
         await cluster.until(lambda: a.rows("SELECT 1 FROM watcher WHERE expires_at > ?", soon))
         await clock.advance(minutes=2)
         assert a.rows("SELECT state FROM mail") == [{"state": "leased"}]
+
+
+async def test_revoking_on_one_node_stops_the_turn_on_another(cluster, menu, lin):
+    guests = {"allow_users": [lin.open_id], "guest_expert": "coder"}
+    a, _ = await cluster.start("a", "b", hosting="coder", coder={"node": "a"}, **guests)
+    card = await a.hosted.begin(lin, "!hang")
+    await cluster.until(lambda: cluster.turns() == [("a", "running")])
+    await menu.owner.says("/menu")
+    people = await cluster.until(lambda: menu.owner.chat.from_bot and menu.owner.last_card)
+    await menu.press(people, "People")
+    await menu.press(people, "Revoke")
+    await cluster.until(lambda: cluster.turns() == [("a", "cancelled")])
+    assert "no longer has access" in (await a.hosted.ended(card)).text
+
+
+async def test_what_one_node_put_off_another_takes_up_in_order(cluster, feishu, clock, mei):
+    a, b = await cluster.start("a", "b")
+    earlier = await mei.says("/help")
+    feishu.faults.fail("get_message", code=99991400, times=None, retry_after=20)
+    first = await mei.says("see this", reply_to=earlier)
+    await cluster.until(lambda: a.rows("SELECT 1 FROM event WHERE reason = 'deferred'"))
+    await cluster.through(a)
+    second = await mei.says("and then")
+    await cluster.until(lambda: a.rows("SELECT 1 FROM event WHERE reason = 'in_line'"))
+    await cluster.gone(b)
+    feishu.faults.clear()
+    await clock.advance(seconds=40)
+    await cluster.until(lambda: len(a.rows("SELECT 1 FROM mail")) == 2)
+    assert [row["handle"] for row in a.rows("SELECT handle FROM mail ORDER BY id")] == [first.id, second.id]

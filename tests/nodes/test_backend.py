@@ -4,14 +4,14 @@ import asyncio
 
 import pytest
 
-from storage.backends.postgres.backend import TAKE_TURN, Postgres
+from storage.backends.postgres.backend import WRITE_LOCK, Postgres
 from storage.backends.postgres.client import _Transaction
-from storage.database import Database
-from storage.faults import StorageUnavailable
-from storage.inbox import Inbox, NewEvent
+from storage.cluster.membership import Membership
+from storage.cluster.roster import NodeInfo
+from storage.db.database import Database
+from storage.db.errors import StorageUnavailable
 from storage.models import Event, Fact
-from storage.nodes import Membership
-from storage.roster import About
+from storage.repositories.inbox import Inbox, NewEvent
 from tests.support.postgres import PostgresServer
 from tests.support.process import eventually
 from tests.support.stores import PostgresStore
@@ -20,12 +20,12 @@ pytestmark = pytest.mark.postgres
 
 
 def note(database):
-    return database.write(lambda: Fact.create(key="note", value="kept"))
+    return database.write(lambda tx: tx.create(Fact, key="note", value="kept"))
 
 
 async def join(database, name):
-    membership = Membership(database, recover=lambda node: asyncio.sleep(0))
-    await membership.join(name, About())
+    membership = Membership(database, recover=lambda tx, node: asyncio.sleep(0))
+    await membership.join(name, NodeInfo())
     return membership
 
 
@@ -66,7 +66,7 @@ async def test_a_commit_lost_in_a_crash_is_not_mistaken_for_the_one_that_got_its
 async def test_a_node_that_freezes_within_a_statement_loses_its_turn_to_write(shared, clock, monkeypatch):
     monkeypatch.setattr("storage.backends.postgres.backend.STALLED_SECONDS", 0.2)
     frozen = await Postgres(shared.url, "b").connect()
-    await frozen.execute(f"BEGIN; {TAKE_TURN}")
+    await frozen.execute(f"BEGIN; {WRITE_LOCK}")
     await frozen.prepare("SELECT $1::int")
     async with Database.open(shared.url, clock=clock, node="a") as database:
         assert (await note(database)).value == "kept"
@@ -77,11 +77,11 @@ async def test_events_that_come_again_while_they_are_decided_fail_neither_write(
     def store(*keys):
         return asyncio.gather(*(inbox.store(NewEvent(key, "test", "webhook", "oc_1", {})) for key in keys))
 
-    async def decide():
-        await Event.filter(key="one").update(reason="decided")
+    async def decide(tx):
+        await tx.update(Event.filter(key="one"), reason="decided")
         again = store("two", "one", "three")
         await eventually(lambda: shared.rows("SELECT 1 FROM pg_locks WHERE NOT granted"))
-        await Event.filter(key="two").update(reason="decided")
+        await tx.update(Event.filter(key="two"), reason="decided")
         return again
 
     async with Database.open(shared.url, clock=clock, node="a") as database:

@@ -1,56 +1,94 @@
 import pytest
 
-from sessions.hosting.placement import Load, Needs, Place, choose
-from storage.roster import About
+from sessions.hosted.placement import NodeAssignment, NodeLoad, NodeRequirements, choose
+from storage.cluster.roster import NodeInfo
 
 
 def node(name, *, online=True, runtimes=("claude", "api"), stopping=False, **load):
     kinds = {runtime: "model" if runtime == "api" else "acp" for runtime in runtimes}
-    return Load(name.upper(), name, online, About(runtimes=kinds, max_agents=2, is_stopping=stopping), **load)
+    return NodeLoad(
+        name.upper(), name, online, NodeInfo(runtimes=kinds, max_agents=2, is_stopping=stopping), **load
+    )
 
 
-CLAUDE = Needs("claude")
+CLAUDE = NodeRequirements("claude", is_private=True)
+IN_A_GROUP = NodeRequirements("claude")
 
 
 @pytest.mark.parametrize(
     ("needs", "nodes", "expected"),
     [
-        pytest.param(CLAUDE, [node("b"), node("a")], Place("A"), id="a tie stays here"),
-        pytest.param(CLAUDE, [node("a", idle_agents=1), node("b")], Place("B"), id="the emptier"),
+        pytest.param(CLAUDE, [node("b"), node("a")], NodeAssignment("A"), id="a tie stays here"),
+        pytest.param(CLAUDE, [node("a", idle_agents=1), node("b")], NodeAssignment("B"), id="the emptier"),
         pytest.param(
-            CLAUDE, [node("a", busy_agents=2), node("b", idle_agents=2)], Place("B"), id="idle ones make way"
+            CLAUDE,
+            [node("a", busy_agents=2), node("b", idle_agents=2)],
+            NodeAssignment("B"),
+            id="idle ones make way",
         ),
-        pytest.param(CLAUDE, [node("a", busy_agents=2), node("b", busy_agents=2)], Place(), id="all full"),
         pytest.param(
-            Needs("api"), [node("a", busy_agents=2, turns=2)], Place("A"), id="a model needs no place"
+            CLAUDE,
+            [node(name, busy_agents=2, private_agents=1) for name in "ab"],
+            NodeAssignment(),
+            id="all full",
+        ),
+        pytest.param(IN_A_GROUP, [node("a", busy_agents=1)], NodeAssignment(), id="the last place is kept"),
+        pytest.param(
+            IN_A_GROUP,
+            [node("a", busy_agents=1, private_agents=1)],
+            NodeAssignment("A"),
+            id="a private chat has the kept place",
+        ),
+        pytest.param(
+            CLAUDE, [node("a", busy_agents=5)], NodeAssignment("A"), id="past a line of bound turns"
+        ),
+        pytest.param(
+            CLAUDE,
+            [node("a", idle_agents=2, kept_agents=2), node("b", idle_agents=2)],
+            NodeAssignment("B"),
+            id="background work does not make way",
+        ),
+        pytest.param(
+            NodeRequirements("api"),
+            [node("a", busy_agents=2, turns=2)],
+            NodeAssignment("A"),
+            id="a model needs no place",
         ),
         pytest.param(
             CLAUDE,
             [node("a", stopping=True), node("b", busy_agents=1)],
-            Place("B"),
+            NodeAssignment("B"),
             id="not one that is stopping",
         ),
         pytest.param(
             CLAUDE,
             [node("a", runtimes=()), node("b", busy_agents=1)],
-            Place("B"),
+            NodeAssignment("B"),
             id="one that has the runtime",
         ),
         pytest.param(
             CLAUDE,
             [node("a", runtimes=()), node("b", online=False)],
-            Place(waits_for="b"),
+            NodeAssignment(waits_for="b"),
             id="the only one with it",
         ),
-        pytest.param(CLAUDE, [node("a", runtimes=())], Place("A"), id="nobody has it"),
+        pytest.param(CLAUDE, [node("a", runtimes=())], NodeAssignment("A"), id="nobody has it"),
         pytest.param(
-            Needs("claude", "b"), [node("a"), node("b", busy_agents=2)], Place("B"), id="pinned, though full"
+            NodeRequirements("claude", "b"),
+            [node("a"), node("b", busy_agents=2)],
+            NodeAssignment("B"),
+            id="pinned, though full",
         ),
-        pytest.param(Needs("claude", "c"), [node("a")], Place(waits_for="c"), id="pinned to a stranger"),
         pytest.param(
-            Needs("claude", None, "B"),
+            NodeRequirements("claude", "c"),
+            [node("a")],
+            NodeAssignment(waits_for="c"),
+            id="pinned to a stranger",
+        ),
+        pytest.param(
+            NodeRequirements("claude", None, "B"),
             [node("a"), node("b", online=False)],
-            Place(waits_for="b"),
+            NodeAssignment(waits_for="b"),
             id="its files are offline",
         ),
     ],

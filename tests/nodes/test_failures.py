@@ -14,6 +14,7 @@ from sandbox import Feishu
 from tests.nodes.conftest import STORAGE_KEY
 from tests.support import acp_agent
 from tests.support.jobs import hanging, lives
+from tests.support.pids import process_in, processes_in
 from tests.support.postgres import PostgresServer
 from tests.support.process import Larkwatch, eventually
 from tests.support.stores import PostgresStore
@@ -59,7 +60,7 @@ def shown(mei, words):
 async def begin(mei, then):
     await mei.says(f"!pid {then}")
     card = await shown(mei, "pid ")
-    return card, re.search(r"pid (\d+)", card.text)[1]
+    return card, process_in(card.text).pid
 
 
 @pytest.mark.parametrize("blow", [signal.SIGKILL, signal.SIGSTOP], ids=["killed", "frozen"])
@@ -75,7 +76,9 @@ async def test_a_lost_node_is_taken_over_and_comes_back_without_its_processes(sh
             await agent.call("schedule_trigger", schedule_id=1)
 
     async with two_nodes(tmp_path, shared.url, while_alone=start_a_script) as (mei, a, b):
-        script = await eventually(lambda: pids.exists() and pids.read_text().split())
+        script = [
+            one.pid for one in processes_in(await eventually(lambda: pids.exists() and pids.read_text()))
+        ]
         card, agent = await begin(mei, f"!wait {tmp_path}/go !say too late")
         b.child.send_signal(blow)
         struck_at = time.monotonic()
@@ -99,7 +102,7 @@ async def test_a_lost_node_is_taken_over_and_comes_back_without_its_processes(sh
             )
         )
         await shown(mei, "I am back")
-        await eventually(lambda: not any(lives(int(pid)) for pid in (agent, *script)))
+        await eventually(lambda: not any(lives(pid) for pid in (agent, *script)))
         assert (card.title, "too late" in card.text) == ("Interrupted", False)
         assert "Traceback" not in a.output + b.output
 

@@ -5,7 +5,7 @@ import pytest
 
 from core.errors import Refusal
 from storage.backends.postgres import Postgres
-from storage.database import Database
+from storage.db.database import Database
 from tests.support.postgres import empty_database
 from tests.support.stores import PostgresStore
 

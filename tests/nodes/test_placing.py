@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.behaviour.test_tasks import repository_in
+from tests.behaviour.agents.test_tasks import repository_in
 from tests.support.model import hold
 
 pytestmark = pytest.mark.postgres
@@ -117,3 +117,28 @@ async def test_a_task_gets_a_worktree_of_a_repository_that_only_its_node_has(clu
     assert (task["workspace"], copy.read_text()) == (str(copy.parent), "committed")
     working.release()
     await cluster.until(lambda: cluster.turns() == [("b", "succeeded")])
+
+
+async def test_a_private_chat_goes_to_the_node_whose_only_agent_waits_for_permission(
+    cluster, mei, topics, tmp_path
+):
+    (a,) = await cluster.start("a", hosting="coder", max_agents=1)
+    await a.hosted.begin(mei, "!hang", chat=topics, mention_bot=True)
+    await cluster.start("b", hosting="coder", max_agents=1)
+    await a.hosted.begin(mei, f"!wait {tmp_path}/go !ask make", chat=topics, mention_bot=True)
+    await a.hosted.begin(mei, "!say Here")
+    await cluster.until(lambda: cluster.turns() == [("a", "running"), ("b", "running"), (None, "queued")])
+    (tmp_path / "go").touch()
+    await cluster.until(lambda: cluster.turns()[1:] == [("b", "running"), ("b", "succeeded")])
+
+
+async def test_a_follow_up_steers_a_turn_on_another_node(cluster, mei, tmp_path):
+    _, a = await cluster.start("b", "a", hosting="coder", coder={"node": "b"}, flags=["--steering"])
+    card = await a.hosted.begin(mei, f"!say Building. !work {tmp_path}/go")
+    await cluster.until(lambda: "Building." in card.text)
+    for number in range(2):
+        message = await mei.says(f"!say Follow-up {number}.")
+        await cluster.until(lambda: list(message.reactions.values()) == ["OnIt"])  # noqa: B023
+    (tmp_path / "go").touch()
+    await cluster.until(lambda: cluster.turns() == [("b", "succeeded")])
+    await cluster.until(lambda: "Follow-up 0.Follow-up 1." in mei.last_card.text)

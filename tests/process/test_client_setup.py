@@ -10,7 +10,7 @@ from typer.testing import CliRunner
 from bot.cli.app import app
 from core.errors import Refusal
 from core.home import Home
-from handlers.watch.conduct import CONDUCT
+from handlers.agents.watch_instructions import WATCH_INSTRUCTIONS
 
 pytestmark = pytest.mark.sqlite_only
 
@@ -80,7 +80,7 @@ def test_skill_is_installed_and_an_earlier_one_kept(tmp_path):
     skill = tmp_path / ".claude/skills/feishu-watch-loop/SKILL.md"
     mcp("--install-skill")
     assert skill.read_text().startswith("---\nname: feishu-watch-loop\ndescription: ")
-    assert CONDUCT.strip() in skill.read_text()
+    assert WATCH_INSTRUCTIONS.strip() in skill.read_text()
 
     skill.write_text("my own")
     mcp("--install-skill", str(skill.parents[1]))

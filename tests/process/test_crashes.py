@@ -22,7 +22,7 @@ def people(larkwatch, feishu):
 
 
 async def write_200_and_answer_some(people, agent):
-    """Returns what was written by chat, and the first batch's groups: the ten answered, and the others."""
+    """Returns what was written by chat, the groups of ten batches that were answered, and of one that was not."""
 
     async def write_five(person):
         return [await person.says(f"{person.name} #{number}") for number in range(5)]
@@ -30,12 +30,13 @@ async def write_200_and_answer_some(people, agent):
     await agent.watch(timeout=0.001)
     written = await asyncio.gather(*map(write_five, people))
     assert sum(message.acknowledged for messages in written for message in messages) == 200
-    groups = (await agent.watch())["messages"]
-    assert len(groups) > 10
-    for group in groups[:10]:
-        await agent.call("feishu_im_send", reply_to=group["reply_to"], text="Done.")
+    groups = []
+    for _ in range(10):
+        groups += (await agent.watch())["messages"]
+        await agent.call("feishu_im_send", reply_to=groups[-1]["reply_to"], text="Done.")
+    unanswered = (await agent.watch())["messages"]
     texts = {messages[0].chat.id: [message.text for message in messages] for messages in written}
-    return texts, groups[:10], groups[10:]
+    return texts, groups, unanswered
 
 
 async def all_200(agent, groups):
@@ -72,7 +73,7 @@ async def test_200_messages_reach_a_shim_that_lives_on(larkwatch, people):
         written, answered, unanswered = await write_200_and_answer_some(people, agent)
         await larkwatch.crash()
         await larkwatch.serve()
-        # Its cursor tells the new server that the whole first batch arrived.
+        # Its cursor tells the new server that the last batch arrived.
         assert await all_200(agent, answered + unanswered) == written
     assert count_replies(people) == 10
 

@@ -1,13 +1,15 @@
-"""`backup`, `restore` and `move-database`, from a running bot to a running bot."""
+"""`backup`, `restore`, `prune`, `start-afresh` and `move-database`, from a running bot to a running bot."""
 
 import json
 import os
 import shlex
 import shutil
 import subprocess
+import time
 
 import pytest
 
+from tests.support.damage import corrupt
 from tests.support.postgres import URL_VARIABLE, empty_database, programs
 from tests.support.process import eventually, texts_in
 
@@ -72,3 +74,54 @@ async def test_a_move_carries_on_where_sqlite_stopped_and_leaves_it_as_it_was(la
     assert [file.read_bytes() for file in files] == before
     await mei.says("/help")
     await eventually(lambda: "/why" in mei.chat.from_bot[-1].text)
+
+
+@pytest.mark.heavy
+@pytest.mark.sqlite_only
+async def test_a_damaged_and_then_emptied_database_is_named_by_every_command(larkwatch, mei):
+    await larkwatch.serve()
+    backup = json.loads((await larkwatch.run("backup", "--json")).stdout)["backup"]
+    corrupt(larkwatch.home.database, "mail")
+    await mei.says("hello")
+    await eventually(lambda: any(backup in message.text for message in mei.chat.from_bot))
+    for command in ("status", "doctor"):
+        told = await larkwatch.run(command)
+        assert told.status == 1 and "damaged" in told.stdout + told.stderr
+    assert (await larkwatch.run("stop")).status == 0
+
+    os.truncate(larkwatch.home.database, 0)
+    for command in ("serve", "backup", "doctor"):
+        told = await larkwatch.run(command)
+        assert told.status == 1 and backup in told.stdout + told.stderr
+    assert (await larkwatch.run("start-afresh")).status == 0
+    await larkwatch.serve()
+
+
+@pytest.mark.heavy
+@pytest.mark.sqlite_only
+async def test_a_killed_backup_leaves_nothing(larkwatch, store, tmp_path):
+    await larkwatch.serve()
+    store.rows("INSERT INTO file_part (name, data, created_at) VALUES ('large', zeroblob(200000000), 0)")
+    (folder := tmp_path / "nightly").mkdir()
+    backing_up = await larkwatch.spawn("backup", str(folder))
+    await eventually(lambda: list(folder.glob("*/*/larkwatch.db")))
+    backing_up.kill()
+    assert await backing_up.wait() != 0
+    await eventually(lambda: not list(folder.iterdir()))
+
+
+@pytest.mark.heavy
+async def test_prune_removes_only_when_told_to(larkwatch):
+    await larkwatch.serve()
+    (old := larkwatch.home.downloads / "report.pdf").parent.mkdir()
+    old.write_bytes(b"x" * 2048)
+    os.utime(old, (time.time() - 100 * 86_400,) * 2)
+    listed = await larkwatch.run("prune", typed="y\n")
+    assert all(words in listed.stdout for words in (str(old), "2.0 KB", "add --yes"))
+    assert "such as 90d" in (await larkwatch.run("prune", "--older-than", "3m", "--yes")).stderr
+    assert (
+        "Nothing that is older than 105" in (await larkwatch.run("prune", "--older-than", "15w", "-y")).stdout
+    )
+    assert old.exists()
+    assert "Removed 1 item(s)" in (await larkwatch.run("prune", "--older-than", "90", "--yes")).stdout
+    assert not old.exists()

@@ -11,11 +11,11 @@ import aiohttp
 import pytest
 from yarl import URL
 
-from bot.demo.casting import hosted_expert
+from bot.demo.expert_selection import hosted_expert
 from bot.process.control import larkwatch_command, start
 from core.errors import Refusal
 from core.home import Home
-from sandbox.agent.understanding import Intent, delay_of, intent_of
+from sandbox.agent.script import Intent, delay_of, intent_of
 from tests.support import acp_agent
 from tests.support.process import PATIENCE_SECONDS, eventually, free_port, texts_in
 

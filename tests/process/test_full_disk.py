@@ -12,7 +12,7 @@ from pathlib import Path
 import aiohttp
 import pytest
 
-from bot.wire import IN_DOUBT_KEY
+from bot.protocol import IN_DOUBT_KEY
 from core.home import Home
 from tests.support.process import Larkwatch, eventually, texts_in
 

@@ -1,13 +1,13 @@
 """A real server's agent processes, through kill -9 and through a graceful stop."""
 
 import json
-import re
 from contextlib import suppress
 
 import psutil
 import pytest
 
 from tests.support import acp_agent
+from tests.support.pids import processes_in
 from tests.support.process import eventually
 
 
@@ -26,20 +26,24 @@ def started():
         process.kill()
 
 
-@pytest.mark.heavy
-async def test_a_kill_and_a_stop_each_interrupt_a_turn_and_leave_no_process(larkwatch, store, mei, started):
+def configure_coder(larkwatch):
     larkwatch.home.create()
     (larkwatch.home.path / "config.toml").write_text(
         f'default_expert = "coder"\n[runtimes.tester]\nkind = "acp"\ncommand = {json.dumps(acp_agent.command())}\n'
         '[experts.coder]\nruntime = "tester"\n'
     )
 
+
+@pytest.mark.heavy
+async def test_a_kill_and_a_stop_each_interrupt_a_turn_and_leave_no_process(larkwatch, store, mei, started):
+    configure_coder(larkwatch)
+
     async def begin_work():
         earlier = len(mei.chat.from_bot)
         await mei.says(f"!pid !spawn {larkwatch.folder / 'written'} !deaf")
         (card,) = await eventually(lambda: mei.chat.from_bot[earlier:])
-        pids = await eventually(lambda: re.search(r"pid (\d+)child (\d+)", card.text))
-        started.extend(psutil.Process(int(pid)) for pid in pids.groups())
+        await eventually(lambda: "child " in card.text)
+        started.extend(processes_in(card.text))
         return card
 
     await larkwatch.serve()
@@ -57,8 +61,38 @@ async def test_a_kill_and_a_stop_each_interrupt_a_turn_and_leave_no_process(lark
     assert not any(map(lives, started))
     assert store.rows("SELECT state FROM turn") == [{"state": "interrupted"}] * 2
     assert mei.chat.from_bot == [killed, stopped]
-    (history,) = (larkwatch.folder / ".acp-agent").iterdir()
+    (history,) = (file for file in (larkwatch.folder / ".acp-agent").iterdir() if not file.suffix)
     assert len(history.read_text().splitlines()) == 2
+
+
+@pytest.mark.heavy
+async def test_grants_mode_model_and_folder_survive_a_kill(larkwatch, store, mei):
+    configure_coder(larkwatch)
+    (shop := larkwatch.folder / "shop").mkdir()
+
+    async def reply_to(text, having):
+        earlier = len(mei.chat.from_bot)
+        await mei.says(text)
+        return await eventually(
+            lambda: next((m for m in mei.chat.from_bot[earlier:] if having in m.text), None)
+        )
+
+    await larkwatch.serve()
+    await reply_to(f"/cd {shop}", "Started a new conversation")
+    await mei.clicks(await reply_to("!ask make test", "Allow for this"), "Allow for this conversation")
+    await eventually(lambda: store.rows("SELECT 1 FROM turn WHERE state = 'succeeded'"))
+    await reply_to("/model large", "Model: ")
+    await reply_to("/mode edits", "Mode: Accept edits")
+    await reply_to("/mode plan", "Mode: Plan")
+    await larkwatch.crash()
+
+    await larkwatch.serve()
+    answer = (await reply_to("!cwd !setup !say Done.", "Done.")).text
+    assert str(shop) in answer and '"model": "large"' in answer and '"mode": "plan"' in answer
+    await mei.clicks(await reply_to("!plan Fix it", "Approving ends plan mode"), "Approve the plan")
+    await eventually(lambda: len(store.rows("SELECT 1 FROM turn WHERE state = 'succeeded'")) == 3)
+    request = await reply_to("!ask make test !edit a.py x !ask make deploy", "Allow for this")
+    assert request.text.count("make deploy") == 2 and len(store.rows("SELECT 1 FROM approval")) == 3
 
 
 @pytest.mark.heavy

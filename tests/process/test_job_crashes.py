@@ -6,6 +6,7 @@ import json
 import pytest
 
 from tests.support.jobs import hanging, lives
+from tests.support.pids import processes_in
 from tests.support.process import PATIENCE_SECONDS, eventually
 
 
@@ -18,7 +19,9 @@ async def test_a_kill_ends_the_script_and_leaves_a_true_record(larkwatch, mei, t
         await mei.clicks((await eventually(lambda: mei.chat.from_bot))[-1], "Approve")
         assert (await larkwatch.run("schedule", "create-job", "every 1h", "1")).status == 0
         await agent.call("schedule_trigger", schedule_id=1)
-    script, away = map(int, await eventually(lambda: pids.exists() and pids.read_text().split()))
+    script, away = (
+        one.pid for one in processes_in(await eventually(lambda: pids.exists() and pids.read_text()))
+    )
     async with asyncio.timeout(PATIENCE_SECONDS):
         while "about to hang" not in (await larkwatch.run("job", "runs", "1", "1")).stdout:
             pass

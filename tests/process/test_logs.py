@@ -6,11 +6,10 @@ import pytest
 from pydantic import TypeAdapter, ValidationError
 
 from bot.process import logs
-from bot.process.logs import Log, log_files
-from bot.process.tail import tail
+from bot.process.logs import Log, log_files, tail
+from core.config.settings import Settings
 from core.errors import Refusal
 from core.home import Home
-from core.settings import Settings
 
 pytestmark = pytest.mark.sqlite_only
 

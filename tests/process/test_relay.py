@@ -8,7 +8,7 @@ import pytest
 from aiohttp import web
 
 from bot.process.lock import ServerLock
-from bot.wire import CALL_HEADER, IN_DOUBT_KEY
+from bot.protocol import CALL_HEADER, IN_DOUBT_KEY
 from tests.support.process import LONGEST_LINE, PATIENCE_SECONDS, eventually
 
 pytestmark = pytest.mark.sqlite_only

@@ -7,11 +7,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 from mcp.shared.inbound import InboundModernRoute, classify_inbound_request
 
-from bot.process.lock import Run, State
-from bot.shim.call import Call
-from bot.shim.cursor import DeliveredCursor
-from bot.shim.keeper import Step, step_for
-from bot.shim.sse import event_data
+from bot.mcp_proxy.call import ClientCall
+from bot.mcp_proxy.launcher import LaunchDecision, decide_launch
+from bot.mcp_proxy.upstream import DeliveredCursor, event_data
+from bot.process.lock import ServerRecord, ServerState
 
 pytestmark = pytest.mark.sqlite_only
 
@@ -22,46 +21,55 @@ ENVELOPE = {
 
 
 def ended(*, detached, cleanly=False, stopped=False):
-    return State(Run(pid=1, started_at=1, detached=detached, exited_cleanly=cleanly), stopped=stopped)
+    return ServerState(
+        ServerRecord(pid=1, started_at=1, detached=detached, exited_cleanly=cleanly), stopped=stopped
+    )
 
 
 @pytest.mark.parametrize(
     ("state", "newly_launched", "away", "expected"),
     [
-        pytest.param(State(), True, 0, Step.START, id="first use"),
-        pytest.param(ended(detached=True, stopped=True), True, 0, Step.START, id="new shim after stop"),
-        pytest.param(ended(detached=True, stopped=True), False, 0, Step.GIVE_UP, id="old shim after stop"),
-        pytest.param(ended(detached=True), False, 0, Step.START, id="background crash"),
-        pytest.param(ended(detached=False), False, 9.9, Step.WAIT, id="systemd may bring it back"),
-        pytest.param(ended(detached=False), False, 10, Step.START, id="nobody brought it back"),
-        pytest.param(ended(detached=True, cleanly=True), False, 9.9, Step.WAIT, id="restarting"),
-        pytest.param(ended(detached=False, cleanly=True), False, 10, Step.GIVE_UP, id="Ctrl-C was meant"),
+        pytest.param(ServerState(), True, 0, LaunchDecision.START, id="first use"),
+        pytest.param(
+            ended(detached=True, stopped=True), True, 0, LaunchDecision.START, id="new shim after stop"
+        ),
+        pytest.param(
+            ended(detached=True, stopped=True), False, 0, LaunchDecision.GIVE_UP, id="old shim after stop"
+        ),
+        pytest.param(ended(detached=True), False, 0, LaunchDecision.START, id="background crash"),
+        pytest.param(ended(detached=False), False, 9.9, LaunchDecision.WAIT, id="systemd may bring it back"),
+        pytest.param(ended(detached=False), False, 10, LaunchDecision.START, id="nobody brought it back"),
+        pytest.param(ended(detached=True, cleanly=True), False, 9.9, LaunchDecision.WAIT, id="restarting"),
+        pytest.param(
+            ended(detached=False, cleanly=True), False, 10, LaunchDecision.GIVE_UP, id="Ctrl-C was meant"
+        ),
     ],
 )
 def test_absent_server(state, newly_launched, away, expected):
-    assert step_for(state, newly_launched=newly_launched, away_seconds=away) is expected
+    assert decide_launch(state, newly_launched=newly_launched, away_seconds=away) is expected
 
 
 @given(st.text() | st.sampled_from(["=?base64?eA==?=", " padded", "a\r\nInjected: 1"]))
 def test_the_sdk_accepts_the_routing_headers_for_any_tool_name(name):
     body = {"method": "tools/call", "params": {"name": name, "_meta": ENVELOPE}}
-    headers = Call(1, body["method"], body["params"], b"").headers(None)
+    headers = ClientCall(1, body["method"], body["params"], b"").headers(None)
     assert all(value.isascii() and value.isprintable() for value in headers.values())
     verdict = classify_inbound_request(body, headers={key.lower(): value for key, value in headers.items()})
     assert isinstance(verdict, InboundModernRoute)
 
 
 def test_failure_takes_the_shape_that_the_request_expects():
-    assert Call(1, "tools/list", None, b"").failure("Down.")["error"]["message"] == "Down."
-    assert "resultType" not in Call(1, "tools/call", {}, b"").failure("Down.")["result"]
+    assert ClientCall(1, "tools/list", None, b"").failure("Down.")["error"]["message"] == "Down."
+    assert "resultType" not in ClientCall(1, "tools/call", {}, b"").failure("Down.")["result"]
     assert (
-        Call(1, "tools/call", {"_meta": ENVELOPE}, b"").failure("Down.")["result"]["resultType"] == "complete"
+        ClientCall(1, "tools/call", {"_meta": ENVELOPE}, b"").failure("Down.")["result"]["resultType"]
+        == "complete"
     )
 
 
 def test_progress_needs_a_token_and_zero_is_one():
-    assert Call(1, "tools/call", {}, b"").progress(1, None) is None
-    assert Call(1, "tools/call", {"_meta": {"progressToken": 0}}, b"").progress(1, None)
+    assert ClientCall(1, "tools/call", {}, b"").progress(1, None) is None
+    assert ClientCall(1, "tools/call", {"_meta": {"progressToken": 0}}, b"").progress(1, None)
 
 
 def batch(**content):

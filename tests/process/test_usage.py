@@ -85,5 +85,5 @@ def test_losing_the_server_while_waiting_names_the_task(monkeypatch):
 @pytest.mark.parametrize(("lang", "words"), [("en", "so this starts the demo"), ("zh", "现在启动演示")])
 def test_the_bare_command_says_what_it_starts_in_the_language_that_follows(monkeypatch, lang, words):
     monkeypatch.setenv("LARKWATCH_LANG", lang)
-    monkeypatch.setattr("bot.cli.demo.demo", lambda: None)
+    monkeypatch.setattr("bot.cli.server.demo", lambda: None)
     assert words in larkwatch("").stderr

@@ -102,3 +102,33 @@ async def is_reminded(agent, mei):
     assert [(fire["id"], fire["label"]) for fire in batch["fired_schedules"]] == [(made["id"], "stand-up")]
     assert texts_in(batch) == []
     assert (await agent.call("feishu_schedule_list"))["schedules"] == []
+
+
+@pytest.mark.heavy
+async def test_a_guest_is_sent_files_from_where_the_shim_started(larkwatch, feishu, tmp_path):
+    lin = feishu.person("Lin")
+    larkwatch.environment["LARKWATCH_ALLOW_USERS"] = lin.open_id
+    larkwatch.folder = tmp_path / "商店 shop"
+    larkwatch.folder.mkdir()
+    (report := larkwatch.folder / "report.txt").write_text("the report")
+    await larkwatch.serve()
+    async with larkwatch.agent("stdio") as agent:
+        asked = await lin.says("Send me the report")
+        assert texts_in(await agent.watch()) == ["Send me the report"]
+        await agent.call("feishu_im_send", reply_to=asked.id, file_path=str(report))
+    assert [message.data for message in lin.chat.from_bot] == [b"the report"]
+
+
+@pytest.mark.heavy
+async def test_a_cancel_that_crosses_a_blocking_cards_answer_brings_it_back(larkwatch, mei):
+    await larkwatch.serve()
+    shim = await larkwatch.shim(client="claude-code")
+    for title, is_dropped in (("Read?", False), ("Dropped?", True)):
+        asking = shim.begin("feishu_im_send_confirm", receive_id=mei.open_id, title=title, blocking=True)
+        await eventually(lambda title=title: any(title in card.text for card in mei.chat.from_bot))
+        await mei.clicks(mei.last_card, "Confirm")
+        assert (await shim.result_of(asking))["action"] == "confirm"
+        if is_dropped:
+            shim.cancel(asking)
+        batch = await shim.call("feishu_im_watch", timeout=0.001)
+        assert [click["redelivered"] for click in batch.get("card_callbacks", ())] == [True] * is_dropped

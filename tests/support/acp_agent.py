@@ -21,12 +21,24 @@ rest of the line up to the next directive. They run in order. A prompt without a
     !deaf               wait for ever, whatever comes
     !wait PATH          wait until the file exists, or until cancelled
     !spawn PATH         start a detached child that writes the file on SIGUSR1, and say "child PID"
-    !pid, !cwd          say "pid PID", or the working folder
+    !cat PATH           say the file's text, or "error: …", without asking
+    !sh COMMAND         run it without asking, and say what it printed
+    !pid, !cwd          say "pid PID", or the working folder. `tests.support.pids` finds a PID's process
     !env, !setup        say the environment, or the session's MCP servers and options, as JSON
     !image              emit a PNG
     !usage IN OUT       report tokens at the end of the turn
+    !cost AMOUNT        add dollars to the session's running total, and report that with the context's fill
+    !todo STATUS:TEXT|… send the to-do list
+    !question JSON      ask these questions as Claude does, and say the reply
+    !elicit JSON        ask for a form with these parameters, and say the reply
+    !qwen JSON          ask these questions as Qwen Code does, and say the reply
+    !work PATH          run a tool until the file exists, or until cancelled
+    !askafter PATH COMMAND  `!wait` and `!insist` as one step, so that no follow-up runs between them
+    !later PATH NAME …  work in the background until the file exists, then do `!NAME …` in a turn of its own
     !update JSON        send this session update
     !mode MODE          switch to another mode
+    !stray MODE         the same, wait until the client has set another, and think so aloud
+    !plan MARKDOWN      ask to leave plan mode as Claude does: "always" chooses auto, and a denial cancels the turn
     !stop REASON        end the turn with this stop reason
     !fail TEXT          answer the prompt with this error
     !login              answer the prompt with "authentication required"
@@ -34,7 +46,18 @@ rest of the line up to the next directive. They run in order. A prompt without a
 
 Flags: --no-resume, --no-load, --no-http, --no-images and --no-options (mode, model, effort) take abilities
 away. --login demands a login for any session, --mute never answers, and --forget has lost its sessions.
-Sessions are kept under $HOME/.acp-agent.
+With --unmarked, `!spawn` gives its child an empty environment. Sessions are kept under $HOME/.acp-agent.
+--no-plan has no plan mode.
+--no-list and --no-fork take those methods away, and --list-by-folder refuses a list without a `cwd`. As Codex
+does, it filters a list after paging, and refuses to resume what `begin_in_terminal` holds.
+
+A follow-up's directives run after the current one. It takes one as Claude and Codex do with --steering (unless
+it contains "unwelcome"), as OpenCode does with --second-prompt, and as Qwen Code does with --qwen, which also marks
+background work in Qwen's way. With --slow-steering it answers a follow-up only once the turn is over.
+
+It lists `COMMANDS`, and runs one only if the prompt is a lone block that begins with it: it then says
+"ran: " and that block. As in OpenCode, an unknown one ends the turn without a word. --no-commands lists none,
+and --compress calls its way to compact what Qwen Code does.
 """
 
 import itertools
@@ -44,10 +67,23 @@ import queue
 import re
 import sys
 import threading
+import time
 
 FLAGS = set(sys.argv[1:])
 PNG = "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAAAAAA6fptVAAAACklEQVR4nGNgAAAAAgABSK+kcQAAAABJRU5ErkJggg=="
-CHOICES = {"mode": ["auto", "default"], "model": ["small", "large"], "thought_level": ["low", "high"]}
+CHOICES = {
+    "mode": ["auto", "default", *["plan"] * ("--no-plan" not in FLAGS)],
+    "model": ["small", "large"],
+    "thought_level": ["low", "high"],
+}
+COMMANDS = [
+    "compress" if "--compress" in FLAGS else "compact",
+    "review",
+    "status",
+    "config",
+    "turbo",
+    "$deploy",
+]
 PERMISSIONS = ["allow_always", "reject_always", "allow_once", "reject_once"]
 CHILD = """
 import os, signal, sys
@@ -64,6 +100,33 @@ PYTHON = [sys.executable, "-I", "-S"]
 
 def command(*flags):
     return [*PYTHON, __file__, *flags]
+
+
+def begin_in_terminal(home, session_id, folder, prompt, *, at="2027-01-01T00:00:00Z", held=False):
+    """Leave a session as the agent's own terminal program would."""
+    file = os.path.join(home, ".acp-agent", session_id)
+    os.makedirs(os.path.dirname(file), exist_ok=True)
+    with open(file, "w") as history:
+        history.write(json.dumps(prompt) + "\n")
+    describe_in_list(file, cwd=str(folder), title=prompt, updatedAt=at, held=held)
+
+
+def describe_in_list(file, **about):
+    with open(f"{file}.about", "w") as described:
+        json.dump({"sessionId": os.path.basename(file)} | about, described)
+
+
+def listed_sessions():
+    folder, found = os.path.join(os.environ["HOME"], ".acp-agent"), []
+    for name in sorted(os.listdir(folder)) if os.path.isdir(folder) else []:
+        if name.endswith(".about"):
+            with open(os.path.join(folder, name)) as described:
+                found.append(json.load(described))
+    return sorted(found, key=lambda about: about.get("updatedAt", ""), reverse=True)
+
+
+def pid_namespace():
+    return os.stat("/proc/self/ns/pid").st_ino if sys.platform == "linux" else 0
 
 
 class Failure(Exception):
@@ -92,9 +155,12 @@ class Wire:
 class Session:
     def __init__(self, wire, session_id, params):
         self.wire, self.id, self.servers = wire, session_id, params["mcpServers"]
+        self.raw_messages = params.get("_meta", {}).get("claudeCode", {}).get("emitRawSDKMessages", [])
         self.options = {category: values[0] for category, values in CHOICES.items()}
         self.cancelled = threading.Event()
         self.calls = itertools.count(1)
+        self.turn_lock = threading.Lock()
+        self.follow_ups = []
         self.file = os.path.join(os.environ["HOME"], ".acp-agent", session_id)
 
     def describe(self):
@@ -117,6 +183,26 @@ class Session:
     def update(self, **update):
         self.wire.send(method="session/update", params={"sessionId": self.id, "update": update})
 
+    def mark_running(self, is_running):
+        if "--qwen" not in FLAGS:
+            self.tell_as_claude("session_state_changed", state="running" if is_running else "idle")
+        elif is_running:
+            self.wire.ask("_qwencode/start_turn", sessionId=self.id, source="background_notification")
+        else:
+            self.wire.send(method="_qwencode/end_turn", params={"sessionId": self.id})
+
+    def mark_work(self, has_work):
+        if "--qwen" not in FLAGS:
+            self.tell_as_claude("background_tasks_changed", tasks=[{"task_id": "b1"}] * has_work)
+        else:
+            sessions = [{"sessionId": self.id, "hasRunningBackgroundTasks": has_work}]
+            self.wire.send(method="qwen/notify/channel/active-work", params={"sessions": sessions})
+
+    def tell_as_claude(self, subtype, **fields):
+        if {"type": "system", "subtype": subtype} in self.raw_messages:
+            message = {"type": "system", "subtype": subtype} | fields
+            self.wire.send(method="_claude/sdkMessage", params={"sessionId": self.id, "message": message})
+
     def say(self, text):
         self.update(sessionUpdate="agent_message_chunk", content={"type": "text", "text": text})
 
@@ -130,14 +216,35 @@ class Turn:
 
     def run(self):
         self.session.keep(self.text)
+        if len(self.blocks) == 1 and self.text.startswith(("/", "$")):
+            self.run_command(self.text.split()[0].removeprefix("/"))
+            return self.result
         names = "|".join(name.removeprefix("do_") for name in dir(self) if name.startswith("do_"))
         pattern = rf"(?<!\S)!({names})\b(.*?)(?= +!(?:{names})\b|$)"
         try:
             for name, argument in re.findall(pattern, self.text, re.MULTILINE) or [("say", "OK")]:
                 getattr(self, f"do_{name}")(argument.lstrip(" "))
+                self.run_follow_ups()
         except TurnOver as over:
             self.result["stopReason"] = over.args[0]
+        self.session.follow_ups.clear()
         return self.result
+
+    def run_follow_ups(self):
+        session = self.session
+        taken, session.follow_ups = session.follow_ups, []
+        if "--qwen" in FLAGS:
+            items = session.wire.ask("craft/drainMidTurnQueue", sessionId=session.id)["items"]
+            taken = [item["content"] for item in items]
+        for blocks in taken:
+            if (reason := Turn(session, blocks).run()["stopReason"]) != "end_turn":
+                raise TurnOver(reason)
+
+    def run_command(self, name):
+        if name in COMMANDS:
+            self.say(f"ran: {self.text}")
+        if name == "turbo":
+            self.do_mode("auto")
 
     def begin_call(self, **call):
         call = {"toolCallId": f"call-{next(self.session.calls)}"} | call
@@ -240,15 +347,57 @@ class Turn:
             if self.session.cancelled.wait(0.01):
                 raise TurnOver("cancelled")
 
+    def do_work(self, path):
+        call_id = self.begin_call(title="make world", kind="execute")
+        self.do_wait(path)
+        self.end_call(call_id, "completed")
+
+    def do_askafter(self, argument):
+        path, _, line = argument.partition(" ")
+        self.do_wait(path)
+        self.do_insist(line)
+
+    def do_later(self, argument):
+        path, _, directive = argument.partition(" ")
+        session = self.session
+
+        def report():
+            while not os.path.exists(path):
+                time.sleep(0.01)
+            session.mark_work(False)
+            with session.turn_lock:
+                session.cancelled.clear()
+                session.mark_running(True)
+                Turn(session, [{"type": "text", "text": f"!{directive}"}]).run()
+                session.mark_running(False)
+
+        session.mark_work(True)
+        threading.Thread(target=report, daemon=True).start()
+
     def do_spawn(self, path):
         from subprocess import DEVNULL, PIPE, Popen
 
         arguments = [*PYTHON, "-c", CHILD, path]
-        with Popen(arguments, stdin=DEVNULL, stdout=PIPE, stderr=DEVNULL, start_new_session=True) as child:
-            self.say(f"child {int(child.stdout.readline())}")
+        env = {} if "--unmarked" in FLAGS else None
+        with Popen(
+            arguments, stdin=DEVNULL, stdout=PIPE, stderr=DEVNULL, env=env, start_new_session=True
+        ) as child:
+            self.say(f"child {int(child.stdout.readline())}@{pid_namespace()}")
 
     def do_pid(self, _):
-        self.say(f"pid {os.getpid()}")
+        self.say(f"pid {os.getpid()}@{pid_namespace()}")
+
+    def do_cat(self, path):
+        try:
+            with open(path, errors="replace") as file:
+                self.say(file.read())
+        except OSError as error:
+            self.say(f"error: {error.strerror}")
+
+    def do_sh(self, line):
+        from subprocess import DEVNULL, PIPE, STDOUT, run
+
+        self.say(run(line, shell=True, stdin=DEVNULL, stdout=PIPE, stderr=STDOUT, text=True).stdout)
 
     def do_cwd(self, _):
         self.say(os.getcwd())
@@ -267,12 +416,69 @@ class Turn:
         read, written = map(int, counts.split())
         self.result["usage"] = {"inputTokens": read, "outputTokens": written, "totalTokens": read + written}
 
+    def do_cost(self, amount):
+        with open(f"{self.session.file}.cost", "a+") as file:
+            print(amount, file=file)
+            file.seek(0)
+            cost = {"amount": sum(map(float, file)), "currency": "USD"}
+        self.session.update(sessionUpdate="usage_update", used=50_000, size=200_000, cost=cost)
+
+    def do_todo(self, items):
+        pairs = (item.split(":", 1) for item in items.split("|"))
+        entries = [{"content": text, "status": status, "priority": "medium"} for status, text in pairs]
+        self.session.update(sessionUpdate="plan", entries=entries)
+
+    def do_question(self, questions):
+        properties = {}
+        for number, (question, labels) in enumerate(json.loads(questions).items()):
+            options = [{"const": label, "title": label, "description": f"Take {label}"} for label in labels]
+            properties[f"question_{number}"] = {"type": "string", "title": question, "oneOf": options}
+            properties[f"question_{number}_custom"] = {"type": "string", "title": "Other"}
+        asked = {
+            "message": "Please answer the following questions.",
+            "requestedSchema": {"properties": properties},
+        }
+        self.do_elicit(json.dumps(asked))
+
+    def do_elicit(self, params):
+        asked = {"sessionId": self.session.id, "mode": "form"} | json.loads(params)
+        self.tell_reply(self.session.wire.ask("elicitation/create", **asked))
+
+    def do_qwen(self, questions):
+        call = {"toolCallId": "asking", "rawInput": {"questions": json.loads(questions)}}
+        asked = {
+            "sessionId": self.session.id,
+            "toolCall": call | {"_meta": {"toolName": "ask_user_question"}},
+            "options": [{"optionId": "proceed_once", "name": "Submit", "kind": "allow_once"}],
+        }
+        self.tell_reply(self.session.wire.ask("session/request_permission", **asked))
+
+    def tell_reply(self, reply):
+        if self.session.cancelled.is_set():
+            raise TurnOver("cancelled")
+        self.say(json.dumps(reply, ensure_ascii=False))
+
     def do_update(self, update):
         self.session.update(**json.loads(update))
 
     def do_mode(self, mode):
         self.session.options["mode"] = mode
         self.session.update(sessionUpdate="current_mode_update", currentModeId=mode)
+
+    def do_stray(self, mode):
+        self.do_mode(mode)
+        while self.session.options["mode"] == mode:
+            if self.session.cancelled.wait(0.01):
+                raise TurnOver("cancelled")
+        self.do_think("I was set back.")
+
+    def do_plan(self, plan):
+        chosen = self.choose(
+            title="Ready to code?", kind="switch_mode", rawInput={"plan": plan.replace("\\n", "\n")}
+        )
+        if "allow" not in chosen:
+            raise TurnOver("cancelled")
+        self.do_mode("auto" if "always" in chosen else "default")
 
     def do_stop(self, reason):
         raise TurnOver(reason)
@@ -305,7 +511,7 @@ def over_http(server, params):
     from http.client import HTTPConnection
 
     host, _, path = server["url"].removeprefix("http://").partition("/")
-    headers = {header["name"]: header["value"] for header in server["headers"]}
+    headers = {header["name"]: os.path.expandvars(header["value"]) for header in server["headers"]}
     headers |= {"Content-Type": "application/json", "Accept": "application/json, text/event-stream"}
     connection = HTTPConnection(host)
     for message in mcp_messages(params):
@@ -346,8 +552,11 @@ class Agent:
 
     def answer(self, request):
         try:
-            handle = getattr(self, request["method"].removeprefix("session/"))
+            handle = getattr(self, request["method"].rpartition("/")[2])
             self.wire.send(id=request["id"], result=handle(request["params"]))
+            if handle in (self.new, self.resume, self.load, self.fork) and "--no-commands" not in FLAGS:
+                listed = [{"name": name, "description": f"Does {name}"} for name in COMMANDS]
+                self.session.update(sessionUpdate="available_commands_update", availableCommands=listed)
         except Exception as error:
             code, message = error.args if isinstance(error, Failure) else (-32603, repr(error))
             self.wire.send(id=request["id"], error={"code": code, "message": message})
@@ -355,11 +564,15 @@ class Agent:
     def initialize(self, _):
         capabilities = {
             "loadSession": "--no-load" not in FLAGS,
-            "sessionCapabilities": {} if "--no-resume" in FLAGS else {"resume": {}},
+            "sessionCapabilities": {
+                name: {} for name in ("resume", "list", "fork") if f"--no-{name}" not in FLAGS
+            },
             "mcpCapabilities": {"http": "--no-http" not in FLAGS},
             "promptCapabilities": {"image": "--no-images" not in FLAGS},
         }
-        return {"protocolVersion": 1, "agentCapabilities": capabilities}
+        capabilities["_meta"] = {"claudeCode": {}}
+        steering = {"supported": bool({"--steering", "--slow-steering"} & FLAGS)}
+        return {"protocolVersion": 1, "agentCapabilities": capabilities, "_meta": {"steering": steering}}
 
     def open(self, session_id, params):
         if "--login" in FLAGS:
@@ -369,12 +582,32 @@ class Agent:
     def new(self, params):
         self.open(os.urandom(8).hex(), params)
         self.session.keep()
+        describe_in_list(self.session.file, cwd=params["cwd"], title="Begun over ACP")
         return {"sessionId": self.session.id} | self.session.describe()
 
-    def resume(self, params):
+    def list(self, params):
+        if "--list-by-folder" in FLAGS and "cwd" not in params:
+            raise Failure(-32602, "Invalid params")
+        everything, start = listed_sessions(), int(params.get("cursor", 0))
+        page = [one for one in everything[start : start + 2] if params.get("cwd") in (None, one["cwd"])]
+        return {"sessions": page} | ({"nextCursor": str(start + 2)} if everything[start + 2 :] else {})
+
+    def fork(self, params):
+        self.find(params)
+        history = self.session.history()
+        begun = self.new(params)
+        self.session.keep(*history)
+        return begun
+
+    def find(self, params):
         self.open(params["sessionId"], params)
         if "--forget" in FLAGS or not os.path.exists(self.session.file):
             raise Failure(-32002, "Resource not found")
+
+    def resume(self, params):
+        self.find(params)
+        if any(one["sessionId"] == self.session.id and one.get("held") for one in listed_sessions()):
+            raise Failure(-32603, "thread_active_writer")
         return self.session.describe()
 
     def load(self, params):
@@ -391,7 +624,23 @@ class Agent:
         return self.session.describe()
 
     def prompt(self, params):
-        return Turn(self.session, params["prompt"]).run()
+        session, blocks = self.session, params["prompt"]
+        is_injected = "--second-prompt" in FLAGS and session.turn_lock.locked()
+        if is_injected:
+            session.follow_ups.append(blocks)
+            session.update(sessionUpdate="tool_call_update", toolCallId="call-1", title="Follow-up received")
+        with session.turn_lock:
+            return {"stopReason": "end_turn"} if is_injected else Turn(session, blocks).run()
+
+    def steering(self, params):
+        session = self.session
+        if "unwelcome" in params["prompt"][0]["text"]:
+            raise Failure(-32600, "This turn cannot be steered")
+        if "--slow-steering" in FLAGS:
+            with session.turn_lock:
+                return {"outcome": params["_meta"]["steering"]["idleBehavior"]}
+        session.follow_ups.append(params["prompt"])
+        return {"outcome": "injected"}
 
 
 if __name__ == "__main__":

@@ -57,6 +57,13 @@ class Agent:
         await idle()  # A message that was just acknowledged may not be in its mailbox yet.
         return await self.call("feishu_im_watch", timeout=timeout, **arguments)
 
+    async def batches(self):
+        """Each batch that is waiting, in turn."""
+        found = []
+        while not (result := await self.watch())["timed_out"]:
+            found.append(result)
+        return found
+
     async def reply(self, to, text):
         return await self.call("feishu_im_send", reply_to=to["reply_to"], text=text)
 

@@ -5,9 +5,9 @@ from contextlib import asynccontextmanager
 
 import aiohttp
 
+from bot.protocol import PRESENCE_PATH
 from bot.server import Server
-from bot.wire import PRESENCE_PATH
-from core.settings import Settings
+from core.config.settings import Settings
 from tests.support.agent import Agent, ToolError
 from tests.support.idle import idle
 from tests.support.stores import SqliteStore
@@ -24,6 +24,7 @@ class Bot:
             "database_url": self.store.url,
             "port": 0,
             "lang": "en",
+            "slash_commands": False,  # Tests count calls.
         }
         self.server = self.running = None
         self.owner_codes = []

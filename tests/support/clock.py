@@ -6,7 +6,7 @@ import itertools
 import weakref
 from datetime import UTC, datetime, timedelta
 
-from core.clock import Clock, Pulse
+from core.clock import Clock, ClockJumpDetector
 from tests.support.idle import idle
 
 MONDAY_MORNING = datetime.fromisoformat("2027-01-04T08:00:00+08:00")
@@ -25,7 +25,7 @@ class FakeTimer:
             self.callback()
 
 
-class FakePulse(Pulse):
+class FakePulse(ClockJumpDetector):
     """It beats only where a test stops the clock, so that months pass quickly."""
 
     def __init__(self, clock):
@@ -36,7 +36,7 @@ class FakePulse(Pulse):
         self.waiting = event
         await event.wait()
 
-    def stood_still_since(self):
+    def jumped_since(self):
         since, self.jumped_from = self.jumped_from, None
         return since and min(since, self.clock.now())
 

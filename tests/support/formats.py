@@ -5,8 +5,8 @@ from contextlib import closing
 from pathlib import Path
 
 from core.home import write_private
-from storage.moving import move
-from storage.schema import format_of, known_migrations
+from storage.db.schema import format_of, known_migrations
+from storage.move import move
 
 FOLDER = Path(__file__).parents[1] / "fixtures" / "databases"
 EVERY = [FOLDER / f"format-{number}.sql" for number in range(1, format_of(known_migrations()) + 1)]

@@ -8,6 +8,7 @@ from tests.support.agent import ToolError
 from tests.support.idle import idle
 from tests.support.model import call
 
+MOVED = "↓ Continued below"
 REAL_SECONDS = 30
 """A child process works in real time, which `idle` cannot see. This only bounds a test that has failed."""
 
@@ -56,8 +57,23 @@ class Hosted:
         )
 
     async def ended(self, card):
+        """The card that shows how the turn ended. After a request for permission, that is a new one."""
         await self.until(lambda: "Stop" not in card.buttons and not card.card["config"].get("streaming_mode"))
-        return card
+        if card.text != MOVED:
+            return card
+        (moved,) = self.bot.rows(
+            "SELECT moved.message_id FROM delivery AS first JOIN delivery AS moved USING (event_id)"
+            " JOIN turn ON turn.card = moved.uid WHERE first.message_id = ? AND moved.id > first.id"
+            " AND first.updates IS NULL ORDER BY moved.id LIMIT 1",
+            card.id,
+        )
+        return next(message for message in card.chat.from_bot if message.id == moved["message_id"])
+
+    async def request_in(self, chat):
+        """The open request for permission, once there is one."""
+        return await self.until(
+            lambda: next((m for m in chat.from_bot if m.card and "Deny" in m.buttons), None)
+        )
 
     async def ask(self, person, text, **where):
         """Say something, and return the card of its turn once that has ended."""

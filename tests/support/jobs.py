@@ -31,7 +31,8 @@ def hanging(pids):
         print("about to hang")
         emit("never")
         with open({str(pids)!r}, "w") as file:
-            file.write(f"{{os.getpid()}} {{away.pid}}")
+            space = os.stat("/proc/self/ns/pid").st_ino if sys.platform == "linux" else 0
+            file.write(f"{{os.getpid()}}@{{space}} {{away.pid}}@{{space}}")
         time.sleep(120)
     """)
 

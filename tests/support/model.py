@@ -7,14 +7,19 @@
 Each step is one reply, except `think`, which opens the reply that follows it. A list of steps is one reply
 too, such as text and two calls. A callable is given the `Request` and returns a step, a list or some text.
 
-A request that offers no tools is a side request, for a title or a summary. It takes nothing from `will` or
-`when`, only from `aside`. Whatever has no script is answered with `DEFAULT_ANSWER`.
+A request that offers no tools is a side request, for a title or a summary, and so is doctor's trial. It takes
+nothing from `will` or `when`, only from `aside`. Whatever has no script is answered with `DEFAULT_ANSWER`.
+
+It has vendors' habits too: DeepSeek's retired names, Moonshot's validator for a model named kimi, and with
+`ollama=True` a `window` that drops the excess silently.
 """
 
 import asyncio
+import functools
 import itertools
 import json
 from collections import deque
+from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from aiohttp import web
@@ -22,12 +27,21 @@ from aiohttp import web
 DEFAULT_ANSWER = "OK."
 CHUNK_CHARACTERS = 8
 IMAGE_TOKENS = 800
+SUCCESSORS = "deepseek-flash, deepseek-v4-pro"
+RETIRED = ("deepseek-chat", "deepseek-reasoner")
 
 
 @dataclass
 class Answer:
     text: str
     finish: str = "stop"
+
+
+@dataclass
+class Chunks:
+    """An answer that is cut exactly so."""
+
+    texts: list
 
 
 @dataclass
@@ -109,10 +123,16 @@ def count_tokens(text):
 class Request:
     body: dict
     headers: dict
+    tokens_read: int | None = None
+    """Set if the request was truncated."""
 
     @property
     def messages(self):
-        return self.body["messages"]
+        return self.body.get("messages") or []
+
+    @property
+    def key(self):
+        return self.headers.get("Authorization", "").removeprefix("Bearer ")
 
     @property
     def prompt(self):
@@ -153,11 +173,24 @@ class Request:
         return count_tokens(words) + 4 * len(self.messages) + IMAGE_TOKENS * len(self.images)
 
 
+@dataclass(frozen=True)
+class Wire:
+    """One vendor's protocol: how a request is read, and how a reply or an error is written."""
+
+    request: type
+    whole: type
+    stream: type
+    error: Callable
+
+
 class ScriptedModel:
-    def __init__(self, *, key=None, window=None, vision=True):
-        self.key, self.window, self.vision = key, window, vision
+    def __init__(self, *, key=None, window=None, vision=True, wires=(), ollama=False):
+        self.wires = {"/v1/chat/completions": Wire(Request, Reply, _Stream, openai_error)} | dict(wires)
+        self.key, self.window, self.vision, self.ollama = key, window, vision, ollama
         self.models = ["small", "large"]
         """None for a vendor that lists none."""
+        self.lists_loaded = True
+        """False for an Ollama behind a gateway, which hides what its own API says."""
         self.requests = []
         self.rejections = []
         """Why requests were turned down for breaking the protocol or a limit."""
@@ -166,8 +199,10 @@ class ScriptedModel:
 
     async def __aenter__(self):
         app = web.Application(client_max_size=64 * 2**20)
-        app.router.add_post("/v1/chat/completions", self._complete)
+        for path, wire in self.wires.items():
+            app.router.add_post(path, functools.partial(self._complete, wire))
         app.router.add_get("/v1/models", self._list_models)
+        app.router.add_get("/api/ps", self._list_loaded)
         self._runner = web.AppRunner(app, handler_cancellation=True, shutdown_timeout=0.01, access_log=None)
         await self._runner.setup()
         await web.TCPSite(self._runner, "127.0.0.1", 0, backlog=1024).start()
@@ -196,20 +231,30 @@ class ScriptedModel:
             raise web.HTTPNotFound
         return web.json_response({"object": "list", "data": [{"id": name} for name in self.models]})
 
-    async def _complete(self, http):
-        request = Request(await http.json(), dict(http.headers))
+    async def _list_loaded(self, http):
+        if not self.ollama:
+            raise web.HTTPNotFound
+        names = {f"{one.body['model']}:latest" for one in self.requests} if self.lists_loaded else ()
+        return web.json_response(
+            {"models": [{"name": name, "context_length": self.window} for name in names]}
+        )
+
+    async def _complete(self, wire, http):
+        request = wire.request(await http.json(), dict(http.headers))
         self.requests.append(request)
         if rejection := self._objection(request):
             self.rejections.append(rejection.message)
-            return _error(rejection)
+            return wire.error(rejection)
+        if self.ollama and request.tokens > self.window:
+            request.tokens_read = self.window // 2 + 2
         steps = _resolved(self._next_reply(request), request)
         if isinstance(steps[-1], Fail):
-            return _error(steps[-1])
-        reply = (_Stream if request.body.get("stream") else _Whole)(http, request, next(self._ids))
+            return wire.error(steps[-1])
+        reply = (wire.stream if request.body.get("stream") else wire.whole)(http, request, next(self._ids))
         return await reply.play(steps)
 
     def _next_reply(self, request):
-        if not request.tools:
+        if not request.tools or "a test by larkwatch doctor" in request.prompt:
             return self._asides.popleft() if self._asides else DEFAULT_ANSWER
         for words, replies in self._scripts:
             if words in request.prompt:
@@ -221,19 +266,47 @@ class ScriptedModel:
         return self._queue.popleft() if self._queue else DEFAULT_ANSWER
 
     def _objection(self, request):
-        given = request.headers.get("Authorization", "").removeprefix("Bearer ")
-        if self.key and given != self.key:
-            return Fail(401, f"Incorrect API key provided: {given}", "invalid_api_key")
-        if not request.body.get("model") or not request.body.get("messages"):
+        if self.key and request.key != self.key:
+            return Fail(401, f"Incorrect API key provided: {request.key}", "invalid_api_key")
+        if not request.body.get("model") or not request.messages:
             return Fail(400, "A request needs a model and messages.")
         if problem := _disorder(request.messages) or _bad_tools(request.tools):
             return Fail(400, problem)
+        if (name := request.body["model"]) in RETIRED:
+            return Fail(
+                400,
+                f"The supported API model names are {SUCCESSORS}, but you passed {name}",
+            )
+        for tool in (request.body.get("tools") or []) if "kimi" in name else ():
+            if problem := next(moonshot_objections(tool["function"]["parameters"]), None):
+                return Fail(
+                    400, f"tools.function.parameters is not a valid moonshot flavored json schema: {problem}"
+                )
         if request.images and not self.vision:
             return Fail(400, "This model takes no image_url content.")
-        if self.window and request.tokens > self.window:
+        if self.window and not self.ollama and request.tokens > self.window:
             problem = f"The maximum context length is {self.window} tokens, and {request.tokens} were sent."
             return Fail(400, problem, "context_length_exceeded")
         return None
+
+
+def moonshot_objections(schema):
+    """What the strict level of Moonshot's validator refuses, and the missing `required` that its API does."""
+    if not isinstance(schema, dict):
+        yield "a schema must be an object"
+        return
+    properties = schema.get("properties", {})
+    if "type" in schema and ("anyOf" in schema or "$ref" in schema):
+        yield "type should be defined in anyOf items instead of the parent schema"
+    for name in {"$defs", "$ref", "anyOf", "required", "additionalProperties"} & set(properties):
+        yield f"property name '{name}' is reserved for JSON Schema keywords"
+    if schema.get("type") == "object" and not isinstance(schema.get("required"), list):
+        yield "required must be an array"
+    elif not set(schema.get("required", ())) <= set(properties):
+        yield "a required property is not defined"
+    inner = [*properties.values(), *schema.get("$defs", {}).values(), *schema.get("anyOf", ())]
+    for one in [*inner, schema["items"]] if "items" in schema else inner:
+        yield from moonshot_objections(one)
 
 
 def _disorder(messages):
@@ -278,17 +351,17 @@ def _resolved(step, request):
     return _resolved(step(request), request) if callable(step) else [step]
 
 
-def _error(failure):
+def openai_error(failure):
     error = {"message": failure.message, "type": "invalid_request_error", "code": failure.code}
     return web.json_response({"error": error}, status=failure.status, headers=failure.headers)
 
 
-def _pieces(text, at_least=0):
+def pieces(text, at_least=0):
     size = max(CHUNK_CHARACTERS, at_least)
     return [text[at : at + size] for at in range(0, len(text), size)]
 
 
-class _Whole:
+class Reply:
     """One reply, sent as one JSON document."""
 
     def __init__(self, http, request, number):
@@ -306,6 +379,9 @@ class _Whole:
                 case Answer():
                     await self.write("content", step.text)
                     finish = step.finish
+                case Chunks():
+                    for text in step.texts:
+                        await self.write("content", text)
                 case Call():
                     await self.ask(self._tool_call(step))
                 case Hold():
@@ -333,7 +409,8 @@ class _Whole:
         return web.json_response(self.head | {"object": "chat.completion", "choices": choices} | self.usage())
 
     def usage(self):
-        read, written = self.request.tokens, count_tokens(text_of(self.message)) + 10 * len(self.calls)
+        read = self.request.tokens_read or self.request.tokens
+        written = count_tokens(text_of(self.message)) + 10 * len(self.calls)
         return {
             "usage": {"prompt_tokens": read, "completion_tokens": written, "total_tokens": read + written}
         }
@@ -354,7 +431,7 @@ class _Whole:
         return {"id": f"call_{self.number}_{len(self.calls)}", "type": "function", "function": function}
 
 
-class _Stream(_Whole):
+class _Stream(Reply):
     """One reply, sent as server-sent events."""
 
     async def begin(self):
@@ -364,14 +441,14 @@ class _Stream(_Whole):
 
     async def write(self, key, text):
         await super().write(key, text)
-        for piece in _pieces(text):
+        for piece in pieces(text):
             await self._delta({key: piece})
 
     async def ask(self, tool_call):
         place, function = {"index": len(self.calls)}, tool_call["function"]
         await super().ask(tool_call)
         await self._delta({"tool_calls": [tool_call | place | {"function": function | {"arguments": ""}}]})
-        for piece in _pieces(function["arguments"], at_least=len(function["arguments"]) // 2):
+        for piece in pieces(function["arguments"], at_least=len(function["arguments"]) // 2):
             await self._delta({"tool_calls": [place | {"function": {"arguments": piece}}]})
 
     async def end(self, finish):

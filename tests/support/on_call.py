@@ -2,7 +2,7 @@
 
 import json
 
-from handlers.groups.enrolment import PAUSE
+from handlers.access.group_changes import PAUSE
 from storage.fields import to_microseconds
 from tests.support.idle import idle
 
@@ -13,9 +13,9 @@ class OnCall:
         self.monitor, self.bystander = monitor, bystander
         hosted.feishu.scopes.add("im:message.group_msg.include_bot:read")
 
-    async def start(self, default="assistant", **rules):
+    async def start(self, default="assistant", *, max_agents=4, **rules):
         self.enrol()
-        await self.hosted.start(default, group_watch=rules)
+        await self.hosted.start(default, group_watch=rules, max_agents=max_agents)
 
     def enrol(self):
         """In the database: the cards that do that have tests of their own."""

@@ -106,6 +106,7 @@ class Slack(Webhook):
 
 class Discord(Webhook):
     path = f"/api/webhooks/1234/{SECRET}"
+    blocks = False
     _reset_at, _remaining = None, 0
 
     @property
@@ -116,6 +117,8 @@ class Discord(Webhook):
         return web.json_response({"message": "Unknown Webhook", "code": 10015}, status=404)
 
     async def _answer(self, request):
+        if self.blocks or not re.match(r"DiscordBot \(\S+, \S+\)", request.headers["User-Agent"]):
+            return web.json_response({"message": "internal network error", "code": 40333}, status=403)
         if request.method == "GET":
             return web.json_response({"id": "1234", "type": 1, "token": SECRET})
         body, now = await request.json(), self.clock.now()

@@ -23,7 +23,8 @@ def programs():
 
 
 class PostgresServer:
-    def __init__(self, *, durable=False):
+    def __init__(self, *, durable=False, certificate=None):
+        self._certificate = certificate
         self._programs = programs()
         if not self._programs:
             raise RuntimeError("PostgreSQL's server is not installed: on Debian, apt install postgresql.")
@@ -42,6 +43,12 @@ class PostgresServer:
         self._run(
             "initdb", "-Ddata", "-Ularkwatch", "-Amd5", "--pwfile=password", "-EUTF8", "--locale=C", "-N"
         )
+        if self._certificate:
+            copy = Path(shutil.copy(self._certificate, self._folder / "data/server.pem"))
+            copy.chmod(0o600)
+            shutil.chown(copy, self._user or os.geteuid())
+            with (self._folder / "data/postgresql.conf").open("a") as settings:
+                settings.write("ssl = on\nssl_cert_file = 'server.pem'\nssl_key_file = 'server.pem'\n")
         self.start()
         return self
 

@@ -4,12 +4,13 @@ import json
 import re
 
 from sandbox.cards import view
+from sandbox.cards.forms import Exact
 from tests.support.idle import idle
 
 
 class Menu:
     def __init__(self, person, message):
-        self.person, self.message = person, message
+        self.person, self.message, self.typed = person, message, {}
 
     @classmethod
     async def opened_by(cls, person, **where):
@@ -30,8 +31,10 @@ class Menu:
     def listed(self):
         return re.findall(r"^#\d+ (.*)", self.text, re.MULTILINE)
 
-    def field(self, name):
-        return next(element for element in self._elements() if element.get("name") == name)
+    def field(self, key, seen=None):
+        """Its name is the key and the form's number."""
+        elements = self._elements(seen)
+        return next(element for element in elements if re.fullmatch(rf"{key}_\d+", element.get("name", "")))
 
     def options(self, name):
         return [view.english(option["text"]) for option in self.field(name)["options"]]
@@ -42,26 +45,32 @@ class Menu:
         return result
 
     async def press_beside(self, name, label):
-        """The button on the row of the schedule with that name."""
+        """The button on the row of the schedule with that name, or with that # and id."""
         elements = self._elements()
         words = [view.english(element.get("text")) for element in elements]
-        row = next(at for at, text in enumerate(words) if re.fullmatch(rf"#\d+ {re.escape(name)}", text))
+        heading = f"{name} .*" if name.startswith("#") else rf"#\d+ {re.escape(name)}"
+        row = next(at for at, text in enumerate(words) if re.fullmatch(heading, text))
         return await self._settled(self.person.uses(self.message, words.index(label, row)))
 
     async def save(self, *, seen=None, **fields):
-        return await self._settled(self.person.submits(self.message, fields, seen=seen))
+        """Like a client that keeps what was typed by each field's name, for as long as the message lasts."""
+        self.typed |= {Exact(self.field(key, seen)["name"]): value for key, value in fields.items()}
+        names = {element.get("name") for element in self._elements(seen)}
+        answers = {name: value for name, value in self.typed.items() if name in names}
+        return await self._settled(self.person.submits(self.message, answers, seen=seen))
 
     async def create(self, text, rule="daily 9:00", **fields):
         await self.press("New")
         return await self.save(text=text, rule=rule, **fields)
 
-    def _elements(self):
-        return [element for element, _ in view.walk(view.elements_of(self.message.card))]
+    def _elements(self, seen=None):
+        return [element for element, _ in view.walk(view.elements_of(seen or self.message.card))]
 
     async def _settled(self, click):
+        """A second passes, or the next click would be half of a double click."""
         result = await click
         assert result.error is None, result.reason
-        await idle()
+        await self.person._tenant.clock.advance(seconds=1)
         return result
 
 

@@ -1,13 +1,22 @@
 """The bot's database as a test sees it from outside, whichever kind it is."""
 
+import re
 import shutil
 import sqlite3
 from contextlib import closing, contextmanager
 
 import psycopg
 from psycopg.rows import dict_row
+from tortoise import Model
 
-from storage.sql import in_postgres_dialect
+from storage import models
+from storage.db.sql import in_postgres_dialect, key_of, table_of
+
+NUMBERED_TABLES = {
+    table_of(model)
+    for model in vars(models).values()
+    if isinstance(model, type) and issubclass(model, Model) and key_of(model) == "id"
+}
 
 
 class SqliteStore:
@@ -51,8 +60,15 @@ class PostgresStore:
         )
 
     def rows(self, query, *values):
-        cursor = self._connection.execute(in_postgres_dialect(query), values)
+        cursor = self._connection.execute(in_postgres_dialect(self._in_order(query)), values)
         return cursor.fetchall() if cursor.description else []
+
+    def _in_order(self, query):
+        """Order a plain SELECT by id, as SQLite does. PostgreSQL moves a row whenever it is updated."""
+        plain = re.fullmatch(r"SELECT [^()]*? FROM (\w+)( WHERE .*)?", query)
+        if not plain or re.search("DISTINCT|GROUP BY|ORDER BY|LIMIT|UNION|FOR UPDATE", query):
+            return query
+        return f"{query} ORDER BY {plain[1]}.id" if plain[1] in NUMBERED_TABLES else query
 
     def close(self):
         self._connection.close()

@@ -29,6 +29,8 @@ class Tracker:
         app.router.add_get("/api/v4/issues", self._gitlab)
         app.router.add_get("/api/v4/{kind:projects|groups}/{id}/issues", self._gitlab)
         app.router.add_get("/rest/api/3/search/jql", self._jira_cloud)
+        app.router.add_get("/ex/jira/{site}/rest/api/3/search/jql", self._jira_cloud)
+        app.router.add_get("/ex/jira/{site}/rest/api/3/serverInfo", self._jira_site)
         app.router.add_get("/rest/api/2/search", self._jira_server)
         app.router.add_get("/feed", self._feed)
         self._runner = web.AppRunner(app, access_log=None)
@@ -45,7 +47,7 @@ class Tracker:
         paths = {"items_path": "data.rows", "id_path": "ref.no", "updated_path": "at", "next_path": "next"}
         own = {
             "github": {"search": "repo:acme/shop is:issue label:agent"},
-            "gitlab": {"search": "state=opened&labels=agent"},
+            "gitlab": {"search": "state=opened&labels=agent", "project": "acme/shop"},
             "jira-cloud": {"search": "project = SHOP", "user": EMAIL},
             "jira-server": {"search": "project = SHOP"},
             "json": {"url": f"{self.url}/feed", **paths},
@@ -84,6 +86,8 @@ class Tracker:
     async def _github(self, request):
         if request.headers.get("Authorization") != f"Bearer {TOKEN}":
             return web.json_response({"message": "Bad credentials"}, status=401)
+        if "(label:" in request.query["q"] and request.query.get("advanced_search") != "true":
+            return web.json_response({"total_count": 0, "incomplete_results": False, "items": []})
         rows, following = self._numbered(request, 30)
         items = [
             {
@@ -124,6 +128,9 @@ class Tracker:
             fields = {"summary": title, "updated": at, "status": {"name": "To Do"}}
             issues.append({"key": f"SHOP-{n}", "fields": {k: v for k, v in fields.items() if k in asked}})
         return issues
+
+    async def _jira_site(self, request):
+        return web.json_response({"baseUrl": "https://acme.atlassian.net", "deploymentType": "Cloud"})
 
     async def _jira_cloud(self, request):
         if (

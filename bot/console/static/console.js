@@ -1,5 +1,6 @@
 // Everything here is a convenience: pages and forms work without it.
 
+import "./drafts.js";
 import { keepLive } from "./live.js";
 import "./menus.js";
 

@@ -2,6 +2,7 @@
 // scrolling and whatever was typed or opened stay as they are. A page that is out of view asks for nothing.
 
 const OURS = new Set(["open", "data-label"]);
+const GONE = 404;
 const parts = () => [...document.querySelectorAll("[data-live]")];
 const isSame = (old, fresh) => old.nodeName === fresh.nodeName && old.id === fresh.id;
 
@@ -43,23 +44,35 @@ function patchChildren(parent, fresh) {
   dropUntil(null);
 }
 
+// The answer to a form may stand at another form's address.
+const address = () => document.querySelector("form[data-draft]")?.getAttribute("action") ?? location.href;
+
 async function refresh() {
   let response, html;
   try {
-    response = await fetch(location.href, { headers: { "Larkwatch-Live": "1" }, signal: AbortSignal.timeout(20_000) });
+    response = await fetch(address(), { headers: { "Larkwatch-Live": "1" }, signal: AbortSignal.timeout(20_000) });
     html = await response.text();
   } catch {
     response = null;
   }
   document.getElementById("offline").hidden = Boolean(response) && response.status < 500;
   document.getElementById("signed-out").hidden = response?.status !== 401;
-  if (!response?.ok) return;
+  const isGone = response?.status === GONE;
+  if (!(response?.ok || isGone)) return;
   const page = new DOMParser().parseFromString(html, "text/html");
-  for (const part of parts()) {
-    const fresh = page.getElementById(part.id);
-    if (fresh) patch(part, fresh);
+  if (isGone && document.querySelector("form[data-draft]")) {
+    document.getElementById("gone").hidden = false;
+    return GONE;
   }
+  // Once its subject has gone, a page says only that.
+  for (const part of isGone ? [document.getElementById("main")] : parts()) {
+    const fresh = page.getElementById(part.id);
+    if (fresh && isGone) part.replaceChildren(...fresh.childNodes);
+    else if (fresh) patch(part, fresh);
+  }
+  if (isGone || document.querySelector("#heading[data-live]")) document.title = page.title;
   document.dispatchEvent(new Event("refreshed"));
+  return response.status;
 }
 
 function pause(seconds) {
@@ -74,6 +87,6 @@ export async function keepLive() {
     const intervals = parts().map((part) => Number(part.dataset.live)).filter(Boolean);
     if (!intervals.length) return;
     await pause(Math.min(...intervals));
-    if (!document.hidden) await refresh();
+    if (!document.hidden && (await refresh()) === GONE) return;
   }
 }

@@ -1,4 +1,6 @@
-// Shows the fields that apply to the chosen action, and the next runs as the rule is typed.
+// Shows the fields that apply to the chosen action or have a mistake, and the next runs as the rule is typed.
+
+import "./drafts.js"; // It must have filled the form in first.
 
 const fields = document.getElementById("schedule").elements;
 const TIMING = ["rule", "zone", "anchor_at"];
@@ -7,7 +9,7 @@ let timer;
 
 function showWhatApplies() {
   for (const part of document.querySelectorAll("[data-for]")) {
-    part.hidden = !part.dataset.for.split(" ").includes(fields.action.value);
+    part.hidden = !part.dataset.for.split(" ").includes(fields.action.value) && !part.querySelector("[aria-invalid]");
   }
 }
 

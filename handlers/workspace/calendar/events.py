@@ -1,76 +1,29 @@
-"""A calendar event, between what agents write, what Feishu stores and what is shown. No I/O."""
+"""A calendar event as Feishu stores it, and as it is shown. No I/O."""
 
-import re
 from dataclasses import dataclass
 from datetime import UTC, date, datetime, timedelta
-from typing import Any, Self
-from zoneinfo import ZoneInfo
-
-from pydantic import Field, field_validator
+from typing import Self
+from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
 from core.errors import Refusal
-from core.operation import Arguments, Result
-from feishu.lenient import JsonObject, as_int, as_list, as_object, as_text
-from handlers.workspace.common import Facts, excerpt, means_nothing
-from handlers.workspace.when import When, parse_when, shown, start_of, written
-from scheduler.durations import parse_duration
+from core.lenient_json import JsonObject, as_list, as_object, as_text
+from core.operation import Result
+from handlers.workspace.item_fields import FieldTexts, excerpt
+from scheduler.dates import DateOrTime, end_of, format_for_card, format_for_result, start_of
 
+DEFAULT_ZONE = "Asia/Shanghai"
+"""The time zone that Feishu assumes for a time that names none."""
 DAY = timedelta(days=1)
-USUAL_LENGTH = timedelta(hours=1)
-_REPEATS = {
-    **dict.fromkeys(("DAILY", "每天"), "FREQ=DAILY;INTERVAL=1"),
-    **dict.fromkeys(("WEEKDAYS", "工作日"), "FREQ=WEEKLY;INTERVAL=1;BYDAY=MO,TU,WE,TH,FR"),
-    **dict.fromkeys(("WEEKLY", "每周"), "FREQ=WEEKLY;INTERVAL=1"),
-    **dict.fromkeys(("MONTHLY", "每月"), "FREQ=MONTHLY;INTERVAL=1"),
-    **dict.fromkeys(("YEARLY", "每年"), "FREQ=YEARLY;INTERVAL=1"),
-}
 
 
-class EventFields(Arguments):
-    summary: str | None = Field(default=None, max_length=1000)
-    start_time: str | None = None
-    """Like "2027-01-15 09:00" or "tomorrow 3pm". A date alone means all day."""
-    end_time: str | None = None
-    """A time, a length such as "30m", or an all-day event's last day."""
-    description: str | None = Field(default=None, max_length=40960)
-    """Text, or "none" to empty it."""
-    location: str | None = Field(default=None, max_length=512)
-    """Text, or "none" to empty it."""
-    reminder: int | None = Field(default=None, ge=-20160, le=20160)
-    """Minutes before the start."""
-    recurrence: str | None = Field(default=None, max_length=2000)
-    """daily, weekdays, weekly, monthly, yearly, or a rule such as FREQ=WEEKLY;BYDAY=MO;COUNT=4."""
-
-    @field_validator("reminder", mode="before")
-    @classmethod
-    def _in_minutes(cls, given: Any) -> Any:
-        if not isinstance(given, str) or as_int(given) is not None:
-            return given
-        try:
-            return parse_duration(given) // timedelta(minutes=1)
-        except Refusal as refusal:
-            raise ValueError(str(refusal).rstrip(".")) from None
-
-    @field_validator("recurrence")
-    @classmethod
-    def _as_rule(cls, given: str) -> str:
-        rule = given.strip().upper().removeprefix("RRULE:").rstrip(";")
-        rule = _REPEATS.get(rule, rule)
-        if "FREQ=" not in rule or not re.fullmatch(r"[A-Z]+=[\w,+-]+(;[A-Z]+=[\w,+-]+)*", rule):
-            raise ValueError(
-                "use daily, weekdays, weekly, monthly, yearly or a rule like FREQ=WEEKLY;BYDAY=MO"
-            )
-        if "COUNT=" in rule and "UNTIL=" in rule:
-            raise ValueError("a rule ends by COUNT or by UNTIL, not both")
-        return rule
-
-
-class EventRecord(Result):
+class CalendarEventRecord(Result):
     event_id: str
     summary: str
     start_time: str
     """A date alone for an all-day event, whose `end_time` is its last day."""
     end_time: str
+    timezone: str | None = None
+    """The event's own, which its `recurrence` follows, if its times are given in another."""
     location: str | None = None
     description: str | None = None
     organizer: str | None = None
@@ -82,21 +35,28 @@ class EventRecord(Result):
 
 @dataclass(frozen=True)
 class Span:
-    start: When
-    end: When
-    """For an all-day event its last day, where Feishu has the day after."""
+    start: DateOrTime
+    end: DateOrTime
+    """For an all-day event this is its last day, while Feishu stores the day after."""
 
-    def to_json(self, zone: ZoneInfo) -> JsonObject:
+    def to_json(self, start_zone: str, end_zone: str) -> JsonObject:
         end = self.end if isinstance(self.end, datetime) else self.end + DAY
-        return {"start_time": time_info(self.start, zone), "end_time": time_info(end, zone)}
+        return {"start_time": _time_info(self.start, start_zone), "end_time": _time_info(end, end_zone)}
+
+    def overlaps(self, since: datetime, until: datetime, zone: ZoneInfo) -> bool:
+        start = start_of(self.start, zone)
+        return start < until and (end_of(self.end, zone) > since or start >= since)
 
     def text(self, zone: ZoneInfo) -> str:
-        start, end = shown(self.start, zone).removesuffix(f" ({zone.key})"), shown(self.end, zone)
+        start, end = (
+            format_for_card(self.start, zone).removesuffix(f" ({zone.key})"),
+            format_for_card(self.end, zone),
+        )
         return start if start == end else f"{start} – {end.removeprefix(start[:11])}"
 
 
 @dataclass(frozen=True)
-class Event:
+class CalendarEvent:
     item: JsonObject
     span: Span
 
@@ -116,13 +76,34 @@ class Event:
         series = as_text(self.item.get("recurring_event_id"))
         return series if series and series != self.id else None
 
-    def record(self, zone: ZoneInfo) -> EventRecord:
-        facts = self.facts(zone)
-        return EventRecord(
+    @property
+    def summary(self) -> str:
+        return as_text(self.item.get("summary")).strip()
+
+    def zone_name(self, end: str) -> str | None:
+        """Returns the time zone of `end`, which is "start_time" or "end_time". None for an all-day event."""
+        if not isinstance(self.span.start, datetime):
+            return None
+        return as_text(as_object(self.item.get(end)).get("timezone")) or DEFAULT_ZONE
+
+    def own_zone(self, otherwise: ZoneInfo) -> ZoneInfo:
+        """Returns the event's time zone, or `otherwise` if it has none or this machine does not know it.
+
+        An unknown zone is still written back by its name, but cannot be shown.
+        """
+        try:
+            return ZoneInfo(self.zone_name("start_time") or otherwise.key)
+        except (ZoneInfoNotFoundError, ValueError, OSError):
+            return otherwise
+
+    def record(self, zone: ZoneInfo) -> CalendarEventRecord:
+        facts, own_zone = self.facts(zone), self.zone_name("start_time")
+        return CalendarEventRecord(
             event_id=self.id,
             summary=facts["summary"],
-            start_time=written(self.span.start, zone),
-            end_time=written(self.span.end, zone),
+            start_time=format_for_result(self.span.start, zone),
+            end_time=format_for_result(self.span.end, zone),
+            timezone=own_zone if own_zone != zone.key else None,
             location=facts["location"] or None,
             description=excerpt(facts["description"]),
             organizer=as_text(as_object(self.item.get("event_organizer")).get("display_name")) or None,
@@ -131,7 +112,7 @@ class Event:
             series_id=self.series_id,
         )
 
-    def facts(self, zone: ZoneInfo) -> Facts:
+    def facts(self, zone: ZoneInfo) -> FieldTexts:
         reminders = (as_text(as_object(one).get("minutes")) for one in as_list(self.item.get("reminders")))
         return {
             **{
@@ -139,6 +120,7 @@ class Event:
                 for name in ("summary", "description", "recurrence")
             },
             "time": self.span.text(zone),
+            "own_time": self.span.text(self.own_zone(zone)),
             "location": as_text(as_object(self.item.get("location")).get("name")).strip(),
             "reminders": ", ".join(reminders),
         }
@@ -148,21 +130,7 @@ def is_cancelled(item: JsonObject) -> bool:
     return item.get("status") == "cancelled"
 
 
-def body_of(fields: EventFields, now: datetime, zone: ZoneInfo, current: Span | None = None) -> JsonObject:
-    """Only what was given. Feishu moves an event only if it gets both ends."""
-    body = fields.model_dump(include={"summary", "recurrence"}, exclude_none=True)
-    if fields.description:
-        body["description"] = _or_blank(fields.description)
-    if fields.location:
-        body["location"] = {"name": _or_blank(fields.location)}
-    if fields.reminder is not None:
-        body["reminders"] = [{"minutes": fields.reminder}]
-    if fields.start_time or fields.end_time:
-        body |= _span(fields, now, zone, current).to_json(zone)
-    return body
-
-
-def if_a_day_too_long(sent: JsonObject, stored: Event) -> JsonObject | None:
+def all_day_correction(sent: JsonObject, stored: CalendarEvent) -> JsonObject | None:
     """The patch that mends an all-day event, if Feishu took the day after it for its last day.
 
     Feishu's docs do not say which it takes. Its command line reads the day after, but tells agents to write the last.
@@ -172,38 +140,13 @@ def if_a_day_too_long(sent: JsonObject, stored: Event) -> JsonObject | None:
     return {"start_time": sent["start_time"], "end_time": {"date": str(stored.span.end - DAY)}}
 
 
-def time_info(when: When, zone: ZoneInfo) -> JsonObject:
+def _time_info(when: DateOrTime, zone: str) -> JsonObject:
     if isinstance(when, datetime):
-        return {"timestamp": str(int(when.timestamp())), "timezone": zone.key}
+        return {"timestamp": str(int(when.timestamp())), "timezone": zone}
     return {"date": str(when)}
 
 
-def _or_blank(text: str) -> str:
-    """Feishu takes an empty text for no change, so a space is the nearest to none."""
-    return " " if means_nothing(text) else text
-
-
-def _span(fields: EventFields, now: datetime, zone: ZoneInfo, current: Span | None) -> Span:
-    start = current.start if current else now
-    if fields.start_time:
-        start = parse_when(fields.start_time, now, zone, argument="start_time", after=start)
-    is_timed = isinstance(start, datetime)
-    if not fields.end_time:
-        length = USUAL_LENGTH if is_timed else timedelta()
-        if current and isinstance(current.start, datetime) == is_timed:
-            length = start_of(current.end, zone) - start_of(current.start, zone)
-        if isinstance(start, datetime):
-            return Span(start, start.astimezone(UTC) + length)
-        return Span(start, start + round(length / DAY) * DAY)
-    end = parse_when(fields.end_time, now, zone, argument="end_time", after=start)
-    if isinstance(end, datetime) != is_timed:
-        raise Refusal("Give a time of day in both `start_time` and `end_time`, or in neither for all day.")
-    if start_of(end, zone) < start_of(start, zone) or (is_timed and end == start):
-        raise Refusal(f"It must come after the start, {written(start, zone)}.", argument="end_time")
-    return Span(start, end)
-
-
-def _when(info: object) -> When:
+def _when(info: object) -> DateOrTime:
     fields = as_object(info)
     try:
         if day := as_text(fields.get("date")):

@@ -7,6 +7,7 @@ import { classes, h } from "./dom.js";
 import { draft, replyTo } from "./draft.js";
 import { icon, iconButton } from "./icons.js";
 import { botBadge, messageView } from "./message.js";
+import { toast } from "./overlays.js";
 import { change, me, messagesIn, state } from "./state.js";
 import { t } from "./words.js";
 
@@ -23,6 +24,7 @@ export function chatView(chat) {
     "main",
     { class: classes("chat", chat.topics && "of-topics") },
     heading(chat),
+    !chat.private && state.scene.hasMonitor && monitorBar(),
     offlineBanner(),
     h("div", timeline, h("div", { class: "entries" }, messages.length ? entries(messages) : welcome(chat))),
     composerView(chat),
@@ -72,6 +74,20 @@ function heading(chat) {
         icon("bell"),
         h("span", null, t("alert")),
       ),
+  );
+}
+
+function monitorBar() {
+  const post = async (step) => {
+    if (await act("monitor", { step })) toast("success", t("monitorPosted"));
+  };
+  return h(
+    "div",
+    { class: "monitor-bar", role: "group", "aria-label": t("monitor") },
+    h("span", null, t("monitor")),
+    ["fire", "repeat", "anotherHost", "recover"].map((step) =>
+      h("button", { class: "button small", onclick: () => post(step) }, t(step)),
+    ),
   );
 }
 

@@ -5,37 +5,71 @@ Sessions never share a process: OpenCode would give those in one folder the same
 
 import asyncio
 import logging
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import AsyncIterator, Collection, Iterator, Mapping
+from contextlib import asynccontextmanager, contextmanager
+from dataclasses import replace
+from functools import partial
 from importlib.metadata import version
-from typing import Any
+from pathlib import Path
+from typing import Any, Literal
+from uuid import uuid4
 
 from acp import PROTOCOL_VERSION, RequestError, schema
 from acp.connection import Connection
 from pydantic import ValidationError
 
-from sessions.runtimes.acp import content
+from core.lenient_json import json_at
+from sessions.runtimes.acp import attachments
+from sessions.runtimes.acp.background import (
+    CLAUDE_SESSION_META,
+    OPENING_UPDATES,
+    QWEN_INITIALIZE_META,
+    QWEN_START,
+    Background,
+    OwnTurn,
+)
 from sessions.runtimes.acp.child import Child
+from sessions.runtimes.acp.commands import commands_of, prepare
+from sessions.runtimes.acp.conversations import list_conversations
 from sessions.runtimes.acp.failures import Failures
-from sessions.runtimes.acp.options import Options
-from sessions.runtimes.acp.presets import PLAIN, PRESETS
-from sessions.runtimes.acp.program import program_for
-from sessions.runtimes.acp.servers import servers_for
+from sessions.runtimes.acp.mcp_servers import servers_for
+from sessions.runtimes.acp.options import PLAN, Options
+from sessions.runtimes.acp.permissions import PermissionParser
+from sessions.runtimes.acp.presets import preset_of
+from sessions.runtimes.acp.program import Program, program_for
 from sessions.runtimes.acp.turn import CANCELLED, Turn
-from sessions.runtimes.acp.wishes import Interpreter
-from sessions.runtimes.contract import Ending, Fault, Launch, Prompt, Remark, TurnHost
+from sessions.runtimes.contract import (
+    COMPACT,
+    AgentFailure,
+    Fault,
+    LaunchSpec,
+    Offers,
+    Prompt,
+    Remark,
+    RunningCost,
+    StopReason,
+    TurnHost,
+)
 from sessions.runtimes.processes import end_processes
+from sessions.runtimes.terminal import TerminalHistory
 
 logger = logging.getLogger(__name__)
 
 START_SECONDS = 180.0
-GREETING = {
+COMMAND_LIST_SECONDS = 5.0
+MAX_COST = 1e9
+"""A total beyond this is nonsense, and its millionths might not fit a column."""
+FORK = "session/fork"
+INITIALIZE_PARAMS = {
     "protocolVersion": PROTOCOL_VERSION,
     "clientInfo": {"name": "larkwatch", "version": version("larkwatch")},
     # An agent that may not send notices puts its warnings and its compactions into the answer.
-    "clientCapabilities": {"session": {"notices": {}, "compaction": {}}},
+    "clientCapabilities": {"session": {"notices": {}, "compaction": {}}, "elicitation": {"form": {}}},
+    "_meta": QWEN_INITIALIZE_META,
 }
-ENDINGS: dict[str, Ending] = {
+# Otherwise an agent whose turn has just ended would begin one whose end we never hear of.
+ONLY_INTO_A_TURN = {"steering": {"idleBehavior": "promptRequired"}}
+STOP_REASONS: dict[str, StopReason] = {
     "cancelled": "cancelled",
     "max_tokens": "cut_short",
     "max_turn_requests": "cut_short",
@@ -43,11 +77,11 @@ ENDINGS: dict[str, Ending] = {
 
 
 class AcpAgent:
-    def __init__(self, launch: Launch) -> None:
+    def __init__(self, launch: LaunchSpec) -> None:
         self._launch = launch
-        self._preset = PRESETS[launch.runtime.preset] if launch.runtime.preset else PLAIN
+        self._preset = preset_of(launch.runtime)
         self._failures = Failures(launch, self._preset)
-        self._interpreter = Interpreter(
+        self._interpreter = PermissionParser(
             self._preset, launch.workspace, {tool.name for tool in launch.tools.listed}
         )
         self._child: Child | None = None
@@ -59,62 +93,147 @@ class AcpAgent:
         self._is_prompted = False
         self._takes_images = False
         self._is_instructed = False
+        self._is_restricted = launch.confinement.isolation == "restricted"
         self._memory = launch.memory
         self._remarks: list[Remark] = []
+        self._commands = commands_of((), self._preset.commands)
+        self._environment: Mapping[str, str] = {}
+        self._commands_listed = asyncio.Event()
+        self._reported_offers: Offers | None = None
+        self._chosen: tuple[str | None, str | None] = (None, None)
+        self._cost_at_start: float | None = None
+        self._cost_series: str | None = None
+        self._has_had_a_prompt = False
+        self._is_answered = False
+        self._advertises_steering = False
+        self._later_prompts: list[asyncio.Task[Any]] = []
+        self._background = Background(partial(Turn, launch, self._interpreter), launch.on_background)
+        self._own_turn: OwnTurn | None = None
+        """The turn that it began by itself, while a host has it."""
+        self._restoring: asyncio.Task[None] | None = None
 
     @property
     def is_alive(self) -> bool:
         return self._child is not None and self._child.is_alive
 
     @property
+    def steering(self) -> Literal["push", "pull"] | None:
+        if self._advertises_steering or self._preset.steered_by == "prompt":
+            return "push"
+        return "pull" if self._preset.steered_by == "poll" else None
+
+    @property
+    def has_background_work(self) -> bool:
+        return self._background.has_work
+
+    @property
+    def has_own_turn(self) -> bool:
+        return self._background.unclaimed is not None
+
+    @property
     def remarks(self) -> tuple[Remark, ...]:
-        """Those that the next turn will report."""
+        """The remarks that the next turn will report."""
         return tuple(self._remarks)
 
     def offered(self, category: str) -> list[str]:
-        """The values that an option can have, once it has started."""
-        return self._options.offered(category) if self._options else []
+        """The values that an option can have. Empty until the agent has started."""
+        return [choice.value for choice in self._options.offered(category)] if self._options else []
+
+    async def offers(self) -> Offers:
+        clock = self._launch.clock
+        if not self._commands_listed.is_set():
+            await clock.wait(self._commands_listed, until=clock.after(COMMAND_LIST_SECONDS))
+            self._commands_listed.set()
+        return self._offers()
 
     async def start(self) -> None:
+        async with self._starting() as (abilities, program):
+            self._environment = program.environment
+            speaks_http = bool(abilities.mcp_capabilities and abilities.mcp_capabilities.http)
+            servers, self._remarks = await asyncio.to_thread(
+                servers_for, self._launch, self._preset, program.environment, speaks_http=speaks_http
+            )
+            await self._configure(await self._open(abilities, servers))
+            await self._find_saved_cost()
+
+    async def list_conversations(self, folder: Path | None, ours: Collection[str]) -> TerminalHistory:
+        """In place of `start`: ask for the agent's conversations, and open none. Raises `AgentFailure`."""
+        async with self._starting() as (abilities, _):
+            return await list_conversations(self._request, abilities, folder, ours)
+
+    @asynccontextmanager
+    async def _starting(self) -> AsyncIterator[tuple[schema.AgentCapabilities, Program]]:
+        """Start the process and greet it. The block is part of the start, and shares its time limit."""
         launch = self._launch
         try:
             program = await asyncio.to_thread(program_for, launch, self._preset)
-            self._failures.conceal_secrets_in(program.environment)
+            self._failures.learn(program)
             self._child = await Child.start(program, folder=launch.workspace, marker=launch.marker)
         except OSError as error:
             raise self._failures.of_launch(error) from None
         self._asking_mode = program.asking_mode
+        self._child.on_gone = self._background.on_agent_gone
         self._connection = Connection(self._handle, self._child)
         try:
             with self._explaining_failures(starting=True):
                 async with launch.clock.timeout(START_SECONDS):
-                    abilities = await self._greet()
-                    speaks_http = bool(abilities.mcp_capabilities and abilities.mcp_capabilities.http)
-                    servers, self._remarks = await asyncio.to_thread(
-                        servers_for, launch, self._preset, program.environment, speaks_http=speaks_http
-                    )
-                    await self._configure(await self._open(abilities, servers))
+                    yield await self._greet(), program
         except TimeoutError:
             raise self._failures.of_slow_start(START_SECONDS, self._child.last_words) from None
 
-    async def prompt(self, prompt: Prompt, host: TurnHost) -> Ending:
+    async def prompt(self, prompt: Prompt, host: TurnHost) -> StopReason:
         self._turn = turn = Turn(self._launch, self._interpreter, host)
         try:
             with self._explaining_failures(starting=False):
                 return await self._run(turn, prompt, host)
         finally:
-            self._turn, self._is_prompted = None, False
+            self._turn, self._is_prompted, self._is_answered = None, False, False
+            unanswered, self._later_prompts = self._later_prompts, []
+            for request in unanswered:
+                request.cancel()
+            await asyncio.gather(*unanswered, return_exceptions=True)
             await turn.finish()
+            await self._finish_own_turn()
+
+    async def steer(self, prompt: Prompt) -> bool:
+        params = {"sessionId": self._session_id, "prompt": await self._blocks(prompt)}
+        if not (turn := self._prompted_turn) or turn.is_withdrawn:
+            return False
+        turn.has_several_answers = True
+        if not self._advertises_steering:
+            self._later_prompts.append(asyncio.create_task(self._request("session/prompt", params)))
+            return True
+        with self._explaining_failures(starting=False):
+            try:
+                answer = await self._request("_session/steering", params | {"_meta": ONLY_INTO_A_TURN})
+            except RequestError as error:
+                logger.info("%s refused a follow-up: %s", self._launch.marker, self._failures.of_error(error))
+                return False
+        return json_at(answer, "outcome") in ("injected", "startedNewTurn")
+
+    async def follow_own_turn(self, host: TurnHost) -> StopReason:
+        self._own_turn = own = self._background.claim(host)
+        if not own:
+            return "finished"
+        try:
+            await own.ended.wait()
+            if self._child and not self._child.is_alive:
+                raise self._failures.of_exit(self._child.status, self._child.last_words, was_starting=False)
+            return "cancelled" if own.turn.is_withdrawn else "finished"
+        finally:
+            await self._finish_own_turn()
 
     async def interrupt(self) -> None:
-        if self._turn:
-            # Before the open questions are answered, or the agent would carry on as after a denial.
-            if self._is_prompted and self._child:
-                params = {"sessionId": self._session_id}
-                await self._child.send({"jsonrpc": "2.0", "method": "session/cancel", "params": params})
-            self._turn.withdraw_questions()
+        # Before the open questions are answered, or the agent would carry on as after a denial.
+        if (self._is_prompted or self._own_turn) and self._child:
+            params = {"sessionId": self._session_id}
+            await self._child.send({"jsonrpc": "2.0", "method": "session/cancel", "params": params})
+        for turn in filter(None, [self._turn, self._own_turn.turn if self._own_turn else None]):
+            turn.withdraw_questions()
 
     async def close(self) -> None:
+        if self._restoring:
+            self._restoring.cancel()
         if self._child and self._connection:
             await self._child.close()
             await self._connection.close()
@@ -122,24 +241,52 @@ class AcpAgent:
             # A start that was cancelled may have got as far as a process.
             await end_processes(self._launch.marker)
 
+    @property
+    def _prompted_turn(self) -> Turn | None:
+        return self._turn if self._is_prompted and not self._is_answered else None
+
+    def _recipient(self, *, may_open: bool) -> Turn | None:
+        """The turn that gets what the agent sends now. With `may_open`, that can begin a turn of its own."""
+        return (
+            self._prompted_turn
+            or self._background.turn(may_open=may_open and self._has_had_a_prompt)
+            or (self._turn if self._is_prompted else None)
+        )
+
+    async def _finish_own_turn(self) -> None:
+        own, self._own_turn = self._own_turn, None
+        if own:
+            await own.turn.finish()
+
     async def _greet(self) -> schema.AgentCapabilities:
-        answer = schema.InitializeResponse.model_validate(await self._request("initialize", GREETING))
+        answer = schema.InitializeResponse.model_validate(
+            await self._request("initialize", INITIALIZE_PARAMS)
+        )
         if answer.protocol_version != PROTOCOL_VERSION:
             raise self._failures.of_nonsense(f"it speaks version {answer.protocol_version}")
         abilities = answer.agent_capabilities or schema.AgentCapabilities()
+        self._advertises_steering = json_at(answer.field_meta, "steering", "supported") is True
         self._takes_images = bool(abilities.prompt_capabilities and abilities.prompt_capabilities.image)
         return abilities
 
     async def _open(self, abilities: schema.AgentCapabilities, servers: list[dict[str, Any]]) -> Any:
-        """Resume the remembered session, else begin one. A replay is not heard, as no turn is under way."""
+        """Resume the remembered session, else begin one. Replayed updates are ignored, as no turn is under way."""
         place: dict[str, Any] = {"cwd": str(self._launch.workspace), "mcpServers": servers}
-        if self._preset.session_meta:
-            place["_meta"] = self._preset.session_meta
-        ways = {
-            "session/resume": bool(abilities.session_capabilities and abilities.session_capabilities.resume),
-            "session/load": bool(abilities.load_session),
-        }
+        is_claude = json_at(abilities.field_meta, "claudeCode") is not None
+        if meta := {**self._preset.session_meta, **(CLAUDE_SESSION_META if is_claude else {})}:
+            place["_meta"] = meta
+        offered = abilities.session_capabilities or schema.SessionCapabilities()
+        # Codex refuses to resume what a terminal holds, and a fork then keeps the context.
+        ways = {"session/resume": offered.resume, "session/load": abilities.load_session, FORK: offered.fork}
+        from_terminal = bool(self._memory.get("from_terminal"))
+        if from_terminal and offered.fork:
+            # Nothing tells whether the terminal still holds it, and two writers would lose each other's turns.
+            ways = {FORK: offered.fork}
         remembered, was_instructed = self._memory.get("session_id"), bool(self._memory.get("instructed"))
+        # A restricted agent has a HOME of its own, and nothing passes between that and the user's.
+        if bool(self._memory.get("restricted")) != self._is_restricted:
+            remembered = None
+        failure = None
         for method in (method for method, is_offered in ways.items() if is_offered and remembered):
             try:
                 opened = await self._request(method, place | {"sessionId": remembered})
@@ -149,63 +296,145 @@ class AcpAgent:
                     raise  # The context is still there once the login or the network is.
                 logger.warning("%s failed for %s: %s", method, self._launch.marker, failure)
             else:
-                self._session_id, self._is_instructed = str(remembered), was_instructed
+                self._session_id = str(remembered)
+                self._is_instructed = was_instructed and not self._memory.get("compacted")
+                if method == FORK:
+                    self._session_id = schema.ForkSessionResponse.model_validate(opened).session_id
+                    self._remarks += [] if from_terminal else [Remark("context_forked")]
                 return opened
-        if was_instructed:
+        if from_terminal and failure:
+            raise AgentFailure(
+                Fault.AGENT_ERROR,
+                f"The terminal's conversation could not be opened: retry, or send /sessions or /new. {failure}",
+            )
+        if was_instructed or from_terminal:
             self._remarks.append(Remark("context_lost"))
         opened = await self._request("session/new", place)
         self._session_id = schema.NewSessionResponse.model_validate(opened).session_id
+        self._cost_at_start = 0.0
         return opened
 
     async def _configure(self, opened: Any) -> None:
-        """The efforts on offer depend on the model, and choosing a model may change the mode."""
+        """Set the model, then the effort, then the mode. The model decides the efforts, and may change the mode."""
         profile = self._launch.profile
         described = schema.LoadSessionResponse.model_validate(opened or {})
         self._options = options = Options(self._request, self._session_id, described)
-        model = None if self._preset.model_flag else profile.model
-        for category, wanted in (("model", model), ("thought_level", profile.reasoning_effort)):
-            if wanted and (remark := await options.prefer(category, wanted)):
-                self._remarks.append(remark)
+        await self._prefer(
+            options, None if self._preset.model_flag else profile.model, profile.reasoning_effort
+        )
         if self._asking_mode:
             await options.require_mode(self._asking_mode)
 
-    async def _run(self, turn: Turn, prompt: Prompt, host: TurnHost) -> Ending:
+    async def _find_saved_cost(self) -> None:
+        if not (saved_cost := self._preset.saved_cost):
+            return
+        self._cost_series = uuid4().hex
+        try:
+            # A restricted agent's conversation has never been in a terminal.
+            is_fresh = self._is_restricted or self._cost_at_start is not None
+            self._cost_at_start = (
+                0.0 if is_fresh else await asyncio.to_thread(saved_cost, self._environment, self._session_id)
+            )
+        except (OSError, ValueError) as error:
+            logger.warning("The cost of %s's next turn will be unknown: %s", self._launch.marker, error)
+
+    async def _prefer(self, options: Options, model: str | None, effort: str | None) -> None:
+        for category, wanted in (("model", model), ("thought_level", effort)):
+            if wanted and (remark := await options.prefer(category, wanted)):
+                self._remarks.append(remark)
+
+    def _offers(self) -> Offers:
+        options = self._options
+        assert options, "start() comes first"
+        return Offers(
+            self._commands,
+            models=options.offered("model"),
+            efforts=options.offered("thought_level"),
+            model=options.current("model"),
+            effort=options.current("thought_level"),
+            can_plan=options.can_plan,
+            is_planning=options.is_planning,
+        )
+
+    def _report_offers(self, turn: Turn) -> None:
+        if (offers := self._offers()) != self._reported_offers:
+            self._reported_offers = offers
+            turn.take(offers)
+
+    async def _run(self, turn: Turn, prompt: Prompt, host: TurnHost) -> StopReason:
         assert self._options, "start() comes first"
+        if self._restoring:
+            await asyncio.wait([self._restoring])
+        if (prompt.model, prompt.effort) != self._chosen:
+            self._chosen = (prompt.model, prompt.effort)
+            await self._prefer(
+                self._options, prompt.model, prompt.effort or self._launch.profile.reasoning_effort
+            )
+        await self._options.require_planning(prompt.plans, self._asking_mode)
+        if prompt.plans and not self._options.can_plan:
+            self._remarks.append(Remark("no_plan_mode"))
+        self._report_offers(turn)
         while self._remarks:
             host.report(self._remarks.pop(0))
-        # The model may have left it. Planning changes nothing, and can last for several turns.
-        if self._asking_mode and self._options.mode != "plan":
-            await self._options.require_mode(self._asking_mode)
-        blocks = await self._blocks(prompt)
+        if prompt.command:
+            text, request = await asyncio.to_thread(
+                prepare, prompt, self._preset.commands, self._environment, self._launch.confinement
+            )
+            if request and not await turn.permit(request):
+                return "cancelled"
+            prompt = replace(prompt, text=text)
+        instructions = "" if self._is_instructed or prompt.command else self._launch.instructions
+        blocks = await self._blocks(prompt, instructions)
         await self._remember()
         if turn.is_withdrawn:
             return "cancelled"
-        self._is_prompted = True
+        # The agent would mix this turn with one that it has just begun, so the host gets both.
+        self._own_turn = self._background.claim(host)
+        self._background.end_turn()
+        self._is_prompted = self._has_had_a_prompt = True
+        mode = self._options.mode
         answer = await self._request("session/prompt", {"sessionId": self._session_id, "prompt": blocks})
+        while self._later_prompts:  # One that came just too late to be injected runs on its own.
+            answer = await self._later_prompts.pop(0)
+        self._is_answered = True
         response = schema.PromptResponse.model_validate(answer)
         turn.report_usage(
             response, self._options.model or (self._preset.model_flag and self._launch.profile.model)
         )
+        if prompt.command and mode:
+            # Whatever a command is called, it must not leave the agent in a mode that asks less.
+            await self._options.require_mode(mode)
         # An early cancel may have dropped the prompt, and a summary may have left the instructions out.
-        self._is_instructed |= response.stop_reason != "cancelled"
+        was_taken = response.stop_reason != "cancelled"
+        self._is_instructed |= was_taken and not prompt.command
         await self._remember()
-        self._is_instructed &= not turn.was_compacted
+        compacts = was_taken and prompt.command and prompt.command.name == COMPACT.name
+        if compacts and self._preset.commands.compacts_unlisted:  # It reports that no more than it lists it.
+            host.report(Remark("context_compacted"))
+        if turn.was_compacted or compacts:
+            self._is_instructed = False
+            await self._remember()
         if response.stop_reason == "refusal":
             raise self._failures.of_refusal()
-        return ENDINGS.get(response.stop_reason, "finished")
+        return STOP_REASONS.get(response.stop_reason, "finished")
 
-    async def _blocks(self, prompt: Prompt) -> list[dict[str, Any]]:
-        instructions = "" if self._is_instructed else self._launch.instructions
-        blocks = [content.text_block(f"{instructions}\n\n{prompt.text}" if instructions else prompt.text)]
+    async def _blocks(self, prompt: Prompt, instructions: str = "") -> list[dict[str, Any]]:
+        blocks = [attachments.text_block(f"{instructions}\n\n{prompt.text}" if instructions else prompt.text)]
         for file in prompt.files:
-            blocks.append(await asyncio.to_thread(content.file_block, file, takes_images=self._takes_images))
+            blocks.append(
+                await asyncio.to_thread(attachments.file_block, file, takes_images=self._takes_images)
+            )
         return blocks
 
     async def _remember(self) -> None:
-        """`instructed` also tells that the session has a context to lose."""
+        """Store what is needed to resume. `instructed` also tells that the session has a context to lose."""
         is_same = self._memory.get("session_id") == self._session_id
         instructed = self._is_instructed or (is_same and bool(self._memory.get("instructed")))
         memory = {"session_id": self._session_id, "instructed": instructed}
+        if instructed and not self._is_instructed:
+            memory["compacted"] = True
+        if self._is_restricted:
+            memory["restricted"] = True
         if memory != self._memory:
             await self._launch.remember(memory)
             self._memory = memory
@@ -217,13 +446,25 @@ class AcpAgent:
     async def _handle(self, method: str, params: Any, is_notification: bool) -> Any:
         if method == "session/request_permission":
             request = schema.RequestPermissionRequest.model_validate(params)
-            # Between turns, nobody is there to ask.
-            return await self._turn.answer(request) if self._turn else CANCELLED
+            # Outside any turn, nobody is there to ask.
+            return await turn.answer(request) if (turn := self._asked_turn()) else CANCELLED
+        if method == "elicitation/create":
+            return await turn.elicit(params) if (turn := self._asked_turn()) else {"action": "cancel"}
+        if method == "craft/drainMidTurnQueue":
+            more = self._prompted_turn and await self._prompted_turn.take_follow_up()
+            items = [{"content": await self._blocks(more)}] if more else []
+            return {"items": items, "hasQueuedPrompt": False}
+        self._background.take(method, params, self._session_id)
+        if method == QWEN_START:
+            return {"accepted": True}
         if not is_notification:
             raise RequestError.method_not_found(method)
         if method == "session/update":
             self._take(params)
         return None
+
+    def _asked_turn(self) -> Turn | None:
+        return self._recipient(may_open=True) or self._turn
 
     def _take(self, params: Any) -> None:
         try:
@@ -231,18 +472,53 @@ class AcpAgent:
         except ValidationError:
             logger.debug("An update from %s is of a kind that we do not know", self._launch.marker)
             notification = None
-        # Another session's would be a subagent's, which is no part of the answer.
-        update = notification.update if notification and notification.session_id == self._session_id else None
+        # Another session's would be a subagent's, which is no part of the answer. Ours may come before its id does.
+        is_ours = notification and self._session_id in ("", notification.session_id)
+        update = notification.update if notification and is_ours else None
         if self._options and isinstance(update, schema.ConfigOptionUpdate):
             self._options.take(update.config_options)
         elif self._options and isinstance(update, schema.CurrentModeUpdate):
             self._options.mode = update.current_mode_id
-        if self._turn and self._is_prompted:
-            self._turn.take(update)
+        elif isinstance(update, schema.AvailableCommandsUpdate):
+            self._commands = commands_of(update.available_commands, self._preset.commands)
+            self._commands_listed.set()
+        cost = update.cost if isinstance(update, schema.UsageUpdate) else None
+        if cost and not self._has_had_a_prompt:
+            self._cost_at_start = cost.amount
+        if turn := self._recipient(may_open=isinstance(update, OPENING_UPDATES)):
+            turn.take(update)
+            if cost and 0 <= cost.amount < MAX_COST:
+                turn.take(
+                    RunningCost(
+                        self._cost_series or self._session_id,
+                        cost.amount,
+                        cost.currency[:20],
+                        self._cost_at_start,
+                    )
+                )
+        changes_options = isinstance(update, schema.ConfigOptionUpdate | schema.CurrentModeUpdate)
+        if self._turn and (changes_options or isinstance(update, schema.AvailableCommandsUpdate)):
+            self._report_offers(self._turn)
+        # Before a prompt we set the options ourselves. After one, the agent may be in a turn of its own.
+        may_be_working = self._is_prompted or (self._has_had_a_prompt and not self._turn)
+        if changes_options and may_be_working and not self._restoring:
+            self._restoring = asyncio.create_task(self._keep_asking())
+
+    async def _keep_asking(self) -> None:
+        """Undo at once a change of mode during a turn, in which the agent might stop asking. Else end the turn."""
+        try:
+            if self._options and self._asking_mode and self._options.mode != PLAN:
+                await self._options.require_mode(self._asking_mode)
+        except (AgentFailure, ConnectionError, ValidationError) as error:
+            logger.warning("%s left its asking mode, so its turn is ended: %s", self._launch.marker, error)
+            if self.is_alive:
+                await self.interrupt()
+        finally:
+            self._restoring = None
 
     @contextmanager
     def _explaining_failures(self, *, starting: bool) -> Iterator[None]:
-        """The causes are dropped, because their text may hold secrets."""
+        """Turn protocol errors into `AgentFailure`. The causes are dropped, because their text may hold secrets."""
         assert self._child, "start() comes first"
         try:
             yield

@@ -8,17 +8,18 @@ from pathlib import Path
 
 from acp import RequestError
 
+from core.lenient_json import json_at
 from sessions.runtimes.acp.presets import Preset
-from sessions.runtimes.acp.user_config import dig
-from sessions.runtimes.contract import AgentFailure, Fault, Launch
+from sessions.runtimes.acp.program import Program
+from sessions.runtimes.contract import AgentFailure, Fault, LaunchSpec
 
-AUTH_REQUIRED, COMMAND_NOT_FOUND = -32000, 127
+AUTH_REQUIRED, COMMAND_NOT_FOUND, BY_SIGNAL = -32000, 127, 128
 QUOTED_LINES, QUOTED_CHARACTERS = 6, 600
 # Replacing a very short value would garble ordinary words, and so give it away.
-SHORTEST_SECRET = 8
+MIN_SECRET_CHARACTERS = 8
 
 STATUS = r"(?<![\w:./-]){}(?![\w/-]|[.:]\d)"
-SIGNS = {
+FAULT_PATTERNS = {
     Fault.RATE_LIMITED: STATUS.format(429)
     + r"|rate.?limit|too many requests|usage.?limit|quota|resource.exhausted|insufficient.balance|overloaded",
     Fault.NOT_LOGGED_IN: STATUS.format(401)
@@ -37,22 +38,27 @@ TERMINAL_CODES = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]|[\x00-\x08\x0b-\x1f\x7f]")
 
 
 class Failures:
-    def __init__(self, launch: Launch, preset: Preset) -> None:
-        self._preset = preset
+    def __init__(self, launch: LaunchSpec, preset: Preset) -> None:
+        self._login_advice = preset.login
+        self._is_confined = False
         self._name = Path((launch.runtime.command or preset.command)[0]).name
         self._secrets = {launch.tools.token}
         self._named = launch.runtime.pass_env
         for server in launch.mcp_servers.values():
             self._conceal(word for value in server.headers.values() for word in value.split())
-            self.conceal_secrets_in(server.env)
+            self._conceal_secrets_in(server.env)
 
-    def conceal_secrets_in(self, environment: Mapping[str, str]) -> None:
+    def learn(self, program: Program) -> None:
+        self._login_advice, self._is_confined = program.login_advice, program.is_confined
+        self._conceal_secrets_in(program.environment)
+
+    def _conceal_secrets_in(self, environment: Mapping[str, str]) -> None:
         self._conceal(
             value for name, value in environment.items() if name in self._named or SECRET_NAME.search(name)
         )
 
     def of_error(self, error: RequestError) -> AgentFailure:
-        details = dig(error.data, "details") or dig(error.data, "message") or ""
+        details = json_at(error.data, "details") or json_at(error.data, "message") or ""
         words = f"{error}: {details}" if details and str(details) not in str(error) else str(error)
         # Some agents use the code for a missing login for any error of their own, so the words come first.
         fault = _fault_in(f"status {error.code} {words} {json.dumps(error.data)}")
@@ -64,10 +70,12 @@ class Failures:
             line for line in last_words.splitlines() if line.strip() and not line.lstrip().startswith("at ")
         ]
         words = "\n".join(lines[-QUOTED_LINES:])
+        if self._is_confined and status and 0 < status - BY_SIGNAL < signal.NSIG:
+            status = BY_SIGNAL - status
         if was_starting and status == COMMAND_NOT_FOUND:
             sentence = f"{self._name} needs a program that is not on larkwatch's PATH, such as Node.js."
             return self._failure(Fault.PROGRAM_MISSING, sentence, words)
-        # Later on, what it last logged may be about something that it has long got over.
+        # Later on, what it last logged may be about a problem that was solved long ago.
         fault = _fault_in(words) if was_starting else None
         return self._failure(fault or Fault.CRASHED, f"{self._name} {_ending(status)}.", words)
 
@@ -101,7 +109,7 @@ class Failures:
     ) -> AgentFailure:
         sentence = {
             Fault.NOT_LOGGED_IN: f"{self._name} is not logged in, or its key was refused. As the user who runs "
-            f"larkwatch, {self._preset.login}.",
+            f"larkwatch, {self._login_advice}.",
             Fault.RATE_LIMITED: f"The model behind {self._name} is over a rate or usage limit: try again later.",
             Fault.UNREACHABLE: f"{self._name} cannot reach its model: check the network and the proxy.",
         }.get(fault, otherwise)
@@ -111,7 +119,7 @@ class Failures:
         return AgentFailure(fault, f"{sentence} {introduction}: {quoted}" if quoted else sentence)
 
     def _conceal(self, values: Iterable[str]) -> None:
-        self._secrets.update(value for value in values if len(value) >= SHORTEST_SECRET)
+        self._secrets.update(value for value in values if len(value) >= MIN_SECRET_CHARACTERS)
 
     def _concealed(self, text: str) -> str:
         text = TERMINAL_CODES.sub("", text)
@@ -121,7 +129,9 @@ class Failures:
 
 
 def _fault_in(words: str) -> Fault | None:
-    return next((fault for fault, sign in SIGNS.items() if re.search(sign, words, re.IGNORECASE)), None)
+    return next(
+        (fault for fault, sign in FAULT_PATTERNS.items() if re.search(sign, words, re.IGNORECASE)), None
+    )
 
 
 def _ending(status: int | None) -> str:

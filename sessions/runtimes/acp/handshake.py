@@ -1,5 +1,6 @@
-"""Starts an agent only to see that it can be: it gets no tools and no prompt."""
+"""Starts an agent only to check that it can start, or to ask what it has: it gets no tools and no prompt."""
 
+import asyncio
 import secrets
 from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import asynccontextmanager
@@ -8,37 +9,73 @@ from typing import Any
 
 from core.clock import Clock
 from core.errors import Refusal
-from core.experts import Profile, Runtime
+from core.experts import Expert, Isolation, Profile, Runtime
+from core.secret_store import SecretStore
+from sessions.confinement.policy import Confinement
 from sessions.runtimes.acp.agent import AcpAgent
-from sessions.runtimes.contract import Launch, OurTools, Remark
+from sessions.runtimes.contract import LaunchSpec, OurTools, Remark
 
 
-async def shake_hands(profile: Profile, runtime: Runtime, folder: Path, clock: Clock) -> Sequence[Remark]:
-    """Raises `AgentFailure`."""
-    async with started(profile, runtime, folder, clock) as agent:
+async def check_handshake(
+    profile: Profile | Expert,
+    runtime: Runtime,
+    folder: Path,
+    store: SecretStore,
+    clock: Clock,
+    isolation: Isolation = "owner",
+) -> Sequence[Remark]:
+    """Start and close the agent, and return its remarks. Raises `AgentFailure`."""
+    async with started_agent(profile, runtime, folder, store, clock, isolation) as agent:
         return agent.remarks
 
 
 @asynccontextmanager
-async def started(profile: Profile, runtime: Runtime, folder: Path, clock: Clock) -> AsyncIterator[AcpAgent]:
-    """Raises `AgentFailure`. However it ends, the agent's processes are gone."""
+async def started_agent(
+    profile: Profile | Expert,
+    runtime: Runtime,
+    folder: Path,
+    store: SecretStore,
+    clock: Clock,
+    isolation: Isolation = "owner",
+) -> AsyncIterator[AcpAgent]:
+    """Run an agent for the length of the block. Raises `AgentFailure`."""
+    async with unstarted_agent(profile, runtime, folder, store, clock, isolation) as agent:
+        await agent.start()
+        yield agent
+
+
+@asynccontextmanager
+async def unstarted_agent(
+    profile: Profile | Expert,
+    runtime: Runtime,
+    folder: Path,
+    store: SecretStore,
+    clock: Clock,
+    isolation: Isolation,
+) -> AsyncIterator[AcpAgent]:
+    """An agent for the length of the block, after which its processes are always gone.
+
+    `folder` must be empty. Given an `Expert` as its profile, the agent has that expert's paths.
+    """
+    confinement = Confinement(isolation, store.path.parent, folder / "private", folder / "workspace")
+    await asyncio.to_thread(confinement.workspace.mkdir)
     agent = AcpAgent(
-        Launch(
-            profile=profile,
+        LaunchSpec(
+            profile=profile.profile() if isinstance(profile, Expert) else profile,
             runtime=runtime,
             mcp_servers={},
             instructions="",
-            workspace=folder,
+            confinement=confinement.with_paths_of(profile) if isinstance(profile, Expert) else confinement,
             folder=folder,
             tools=OurTools(url="", token=secrets.token_hex(16), listed=(), call=_refuse),
             memory={},
             remember=_forget,
             marker=f"handshake-{secrets.token_hex(6)}",
+            secrets=store,
             clock=clock,
         )
     )
     try:
-        await agent.start()
         yield agent
     finally:
         await agent.close()
@@ -49,4 +86,4 @@ async def _refuse(name: str, arguments: Mapping[str, Any]) -> dict[str, Any]:
 
 
 async def _forget(memory: dict[str, Any]) -> None:
-    """The session is never resumed."""
+    """Stores nothing, since the session is never resumed."""

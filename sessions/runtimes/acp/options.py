@@ -5,12 +5,16 @@ from typing import Any
 
 from acp import RequestError, schema
 
-from sessions.runtimes.contract import AgentFailure, Fault, Remark
+from sessions.runtimes.contract import AgentFailure, Choice, Fault, Remark
 
 Request = Callable[[str, dict[str, Any]], Awaitable[Any]]
 
 LABELS = {"model": "model", "thought_level": "reasoning effort"}
 CHOICES_SHOWN = 12
+PLAN = "plan"
+COLLABORATION = "collaboration_mode"
+"""The category under which Codex keeps its plan mode, apart from what it asks about."""
+USUAL_MODES = ("default", "ask", "build")
 
 
 class Options:
@@ -18,7 +22,20 @@ class Options:
         self._request, self._session_id = request, session_id
         self._options: Sequence[object] = opened.config_options or ()
         self.mode = opened.modes.current_mode_id if opened.modes else None
+        self._listed_modes = [mode.id for mode in opened.modes.available_modes] if opened.modes else []
         self.take(self._options)
+
+    @property
+    def modes(self) -> list[str]:
+        return [choice.value for choice in self.offered("mode")] or self._listed_modes
+
+    @property
+    def can_plan(self) -> bool:
+        return PLAN in (*self.modes, *(choice.value for choice in self.offered(COLLABORATION)))
+
+    @property
+    def is_planning(self) -> bool:
+        return PLAN in (self.mode, self.current(COLLABORATION))
 
     @property
     def model(self) -> str | None:
@@ -27,9 +44,13 @@ class Options:
         names = {choice.value: choice.name for choice in _choices(option)}
         return names.get(option.current_value, option.current_value)
 
-    def offered(self, category: str) -> list[str]:
+    def offered(self, category: str) -> tuple[Choice, ...]:
         option = self._find(category)
-        return [choice.value for choice in _choices(option)] if option else []
+        return tuple(Choice(choice.value, choice.name) for choice in _choices(option)) if option else ()
+
+    def current(self, category: str) -> str | None:
+        option = self._find(category)
+        return option.current_value if option else None
 
     def take(self, options: Sequence[object]) -> None:
         self._options = options
@@ -53,6 +74,18 @@ class Options:
         )
         return Remark("setting_ignored", f"{setting}: this agent offers {', '.join(offered)}")
 
+    async def require_planning(self, wanted: bool, asking_mode: str | None) -> None:
+        """Put the agent in its plan mode, if it has one, or else in the mode in which it asks."""
+        if (option := self._find(COLLABORATION)) and wanted != (option.current_value == PLAN):
+            value = PLAN if wanted else USUAL_MODES[0]
+            if not await self._set(option, value):
+                raise _not_in_mode(value)
+        if wanted and PLAN in self.modes:
+            await self.require_mode(PLAN)
+        elif asking_mode or self.mode == PLAN:
+            usual = next((mode for mode in USUAL_MODES if mode in self.modes), USUAL_MODES[0])
+            await self.require_mode(asking_mode or usual)
+
     async def require_mode(self, mode: str) -> None:
         if self.mode == mode:
             return
@@ -61,11 +94,7 @@ class Options:
         elif self.mode is not None and await self._try("session/set_mode", modeId=mode) is not None:
             self.mode = mode
         if self.mode != mode:
-            raise AgentFailure(
-                Fault.MISCONFIGURED,
-                f"The agent could not be put in its mode `{mode}`, so it might act without asking, and it was "
-                "not run. Install the version named in docs/agents.md.",
-            )
+            raise _not_in_mode(mode)
 
     async def _set(self, option: schema.SessionConfigOptionSelect, value: str) -> bool:
         answer = await self._try("session/set_config_option", configId=option.id, value=value)
@@ -77,7 +106,7 @@ class Options:
         return now is not None and now.current_value != option.current_value
 
     async def _try(self, method: str, **params: str) -> Any:
-        """None if it is refused, which the caller reports."""
+        """Send a request for this session. Returns None if it is refused, which the caller reports."""
         try:
             return await self._request(method, {"sessionId": self._session_id, **params}) or {}
         except RequestError:
@@ -86,6 +115,14 @@ class Options:
     def _find(self, category: str) -> schema.SessionConfigOptionSelect | None:
         selects = (one for one in self._options if isinstance(one, schema.SessionConfigOptionSelect))
         return next((option for option in selects if option.category == category), None)
+
+
+def _not_in_mode(mode: str) -> AgentFailure:
+    return AgentFailure(
+        Fault.MISCONFIGURED,
+        f"The agent could not be put in its mode `{mode}`, so it might act without asking, and it was "
+        "not run. Install the version named in docs/agents.md.",
+    )
 
 
 def _choices(option: schema.SessionConfigOptionSelect) -> list[schema.SessionConfigSelectOption]:

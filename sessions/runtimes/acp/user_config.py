@@ -1,18 +1,24 @@
 """Reads an agent's own configuration, so that ours can be added to it. Nothing here writes."""
 
 import json
+import re
 from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 from sessions.runtimes.contract import AgentFailure, Fault
 
 
-def dig(value: Any, *keys: str) -> Any:
-    """What stands at a path in JSON of any shape, or None."""
-    for key in keys:
-        value = value.get(key) if isinstance(value, dict) else None
-    return value
+@dataclass(frozen=True)
+class GeneratedSettings:
+    """What a restricted agent gets of the user's settings. They go in variables, since it can write its files."""
+
+    variables: Mapping[str, str] = field(default_factory=dict)
+    keys: tuple[str, ...] | None = None
+    """The variables that may hold its provider's key, in place of the preset's. Empty if that needs none."""
+    files: tuple[Path, ...] = ()
+    """larkwatch's files that the variables name, and that the agent must be able to read."""
 
 
 def merged(base: dict[str, Any], more: dict[str, Any]) -> dict[str, Any]:
@@ -33,7 +39,10 @@ def parsed_files(paths: Iterable[Path], parse: Callable[[str], Any]) -> list[dic
 
 
 def _parsed(text: str, parse: Callable[[str], Any], *, source: str) -> dict[str, Any]:
-    """Going on without it could drop a restriction. The parser's own words might quote a key."""
+    """Parse settings, or raise `AgentFailure`, since going on without them could drop a restriction.
+
+    The parser's own error is left out, because it might quote a key.
+    """
     problem = AgentFailure(
         Fault.MISCONFIGURED, f"The agent's settings in {source} are malformed: correct them."
     )
@@ -44,3 +53,16 @@ def _parsed(text: str, parse: Callable[[str], Any], *, source: str) -> dict[str,
     if not isinstance(config, dict):
         raise problem
     return config
+
+
+def only(table: Any, names: Iterable[str]) -> dict[str, Any]:
+    return {name: table[name] for name in names if name in table} if isinstance(table, dict) else {}
+
+
+def without_credentials(url: Any) -> str:
+    """The URL without its user name, password and query, any of which may be a key."""
+    return re.sub(r"(?<=://)[^/]*@|\?.*", "", str(url))
+
+
+def key_variable_of(provider: str) -> str:
+    return re.sub(r"[^A-Z0-9]", "_", provider.upper()) + "_API_KEY"

@@ -2,53 +2,62 @@
 
 import asyncio
 import logging
+from typing import Any, Literal
 
 from pydantic import ValidationError
 from pydantic_ai.exceptions import UserError
+from pydantic_ai.models import Model
 
-from sessions.runtimes.contract import AgentFailure, Ending, Fault, Launch, Prompt, Remark, TurnHost
-from sessions.runtimes.model.budget import Budget, tokens_in
-from sessions.runtimes.model.endpoint import Access, Endpoint
-from sessions.runtimes.model.files import read_file_tool
-from sessions.runtimes.model.history import History
-from sessions.runtimes.model.servers import Connection
-from sessions.runtimes.model.tools import Toolbox, our_tools
+from sessions.runtimes.contract import (
+    COMPACT,
+    Agent,
+    AgentFailure,
+    Fault,
+    LaunchSpec,
+    Offers,
+    Prompt,
+    Remark,
+    StopReason,
+    TurnHost,
+)
+from sessions.runtimes.model.endpoint import Endpoint, EndpointCredentials
+from sessions.runtimes.model.history import History, TokenBudget, tokens_in
+from sessions.runtimes.model.mcp_servers import McpConnection
+from sessions.runtimes.model.tools import Toolbox, our_tools, read_file_tool
 from sessions.runtimes.model.turn import Conversation, Turn
 from sessions.runtimes.processes import end_processes
 
 logger = logging.getLogger(__name__)
 
 
-class ModelAgent:
-    def __init__(self, launch: Launch) -> None:
+class ModelAgent(Agent):
+    def __init__(self, launch: LaunchSpec) -> None:
         self._launch = launch
         self._endpoint: Endpoint | None = None
-        self._connections: list[Connection] = []
+        self._connections: list[McpConnection] = []
         self._conversation: Conversation | None = None
         self._remarks: list[Remark] = []
-        self._work: asyncio.Task[Ending] | None = None
+        self._work: asyncio.Task[StopReason] | None = None
+        self._chosen: tuple[str | None, str | None] = (None, None)
 
     @property
     def is_alive(self) -> bool:
-        """Starting afresh is also how an MCP server that has died comes back."""
+        """False also once an MCP server has died, since restarting the agent is what brings that server back."""
         return self._conversation is not None and not any(one.was_lost for one in self._connections)
+
+    @property
+    def steering(self) -> Literal["pull"]:
+        return "pull"
 
     async def start(self) -> None:
         launch = self._launch
-        if not launch.profile.model:
-            problem = 'The expert names no model: add one to its settings, such as model = "deepseek-chat".'
-            raise AgentFailure(Fault.MISCONFIGURED, problem)
-        self._endpoint = Endpoint.join(Access.to(launch.runtime))
-        try:
-            model = self._endpoint.model(launch.profile.model)
-        except UserError as error:
-            raise AgentFailure(Fault.MISCONFIGURED, error.message) from error
+        access, model = await self._connect()
         toolbox = await self._gather_tools()
         fixed = toolbox.tokens + tokens_in(launch.instructions)
-        budget = Budget.within(launch.runtime.context_tokens, fixed=fixed)
+        budget = TokenBudget.within(launch.runtime.context_tokens, fixed=fixed)
         self._conversation = Conversation(
             launch,
-            self._endpoint.access,
+            access,
             model,
             toolbox,
             self._recall(),
@@ -56,13 +65,20 @@ class ModelAgent:
             launch.profile.reasoning_effort,
         )
 
-    async def prompt(self, prompt: Prompt, host: TurnHost) -> Ending:
+    async def offers(self) -> Offers:
+        return Offers(commands=(COMPACT,))
+
+    async def prompt(self, prompt: Prompt, host: TurnHost) -> StopReason:
         conversation = self._conversation
         assert conversation, "The agent has not been started."
         while self._remarks:
             host.report(self._remarks.pop(0))
+        if (prompt.model, prompt.effort) != self._chosen:
+            self._chosen = (prompt.model, prompt.effort)
+            conversation.effort = prompt.effort or self._launch.profile.reasoning_effort
+            conversation.takes_images = True
         turn = Turn(conversation, prompt, host)
-        work = self._work = asyncio.create_task(turn.run(), name="model turn")
+        work = self._work = asyncio.create_task(self._run(conversation, turn), name="model turn")
         try:
             await asyncio.wait([work])
         finally:
@@ -89,6 +105,25 @@ class ModelAgent:
                 await end_processes(self._launch.marker)
             self._connections = []
 
+    async def _run(self, conversation: Conversation, turn: Turn) -> StopReason:
+        conversation.access, conversation.model = await self._connect()
+        return await turn.run()
+
+    async def _connect(self) -> tuple[EndpointCredentials, Model[Any]]:
+        """Get the key and model before each turn, so that a key that was replaced or removed is not used again."""
+        launch = self._launch
+        if not (name := self._chosen[0] or launch.profile.model):
+            problem = 'The expert names no model: add one to its settings, such as model = "deepseek-flash".'
+            raise AgentFailure(Fault.MISCONFIGURED, problem)
+        access = await EndpointCredentials.to(launch.runtime, launch.secrets)
+        before, self._endpoint = self._endpoint, Endpoint.join(access)
+        if before:
+            await before.leave()
+        try:
+            return access, self._endpoint.model(name)
+        except UserError as error:
+            raise AgentFailure(Fault.MISCONFIGURED, error.message) from error
+
     async def _stop_work(self) -> None:
         if self._work and not self._work.done():
             await self.interrupt()
@@ -96,14 +131,16 @@ class ModelAgent:
 
     async def _gather_tools(self) -> Toolbox:
         launch = self._launch
-        self._connections = [Connection(name, server, launch) for name, server in launch.mcp_servers.items()]
+        self._connections = [
+            McpConnection(name, server, launch) for name, server in launch.mcp_servers.items()
+        ]
         await asyncio.gather(*(connection.settle() for connection in self._connections))
-        tools = [*our_tools(launch.tools), read_file_tool(launch.workspace, launch.folder)]
+        tools = [*our_tools(launch.tools), read_file_tool(launch.confinement, launch.folder / "received")]
         for connection in self._connections:
             if connection.is_available:
                 tools += connection.tools
             else:
-                self._remarks.append(Remark("server_unavailable", connection.name))
+                self._remarks.append(Remark("server_unavailable", connection.name + connection.refusal))
         return Toolbox(tools)
 
     def _recall(self) -> History:

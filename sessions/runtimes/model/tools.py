@@ -1,34 +1,44 @@
-"""The tools on offer to the model, and how one call is permitted, run and answered."""
+"""The tools on offer to the model, its file reader among them, and how a call is permitted, run and answered."""
 
+import asyncio
 import json
 import logging
+import os
 import re
 from collections.abc import Awaitable, Callable, Iterable, Sequence
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+from typing import Any, BinaryIO
 from uuid import uuid4
 
 from pydantic_ai.messages import BinaryContent, ToolCallPart
+from pydantic_ai.models import Model
 from pydantic_ai.tools import ToolDefinition
 
+from core.charsets import ENCODING_NAMES, text_of
 from core.errors import Refusal
-from sessions.runtimes.contract import OurTool, OurTools, ToolUse, TurnHost, Wish
-from sessions.runtimes.model.budget import tokens_in
+from sessions.confinement.files import list_folder, open_file, real_path_within
+from sessions.confinement.policy import Confinement
+from sessions.runtimes.contract import OurTool, OurTools, PermissionRequest, ToolUse, TurnHost
+from sessions.runtimes.model.history import BYTES_PER_TOKEN, tokens_in
+from sessions.runtimes.model.moonshot import is_moonshot, moonshot_schema
 
 logger = logging.getLogger(__name__)
 
-LONGEST_NAME = 64
+MAX_TOOL_NAME_CHARACTERS = 64
 
 
 @dataclass(frozen=True)
 class Call:
+    id: str
     arguments: dict[str, Any]
     host: TurnHost
     tokens: int
-    """A longer result is clipped."""
+    """The most tokens that its result may have. A longer result is clipped."""
 
-    async def require(self, wish: Wish) -> None:
-        if not await self.host.permit(wish):
+    async def require(self, wish: PermissionRequest) -> None:
+        if not await self.host.permit(replace(wish, call_id=self.id)):
             raise Refusal("Permission was denied. Do not try another way: say what you could not do.")
 
     @property
@@ -48,7 +58,7 @@ class Tool:
     description: str
     schema: dict[str, Any]
     run: Callable[[Call], Awaitable[Output]]
-    """Asks permission itself. Raises `Refusal`, whose text is for the model."""
+    """Runs the tool, and asks permission itself. Raises `Refusal`, whose text is for the model."""
 
 
 class Toolbox:
@@ -56,7 +66,7 @@ class Toolbox:
         self._by_name: dict[str, Tool] = {}
         for tool in tools:
             self._by_name[self._free_name(tool.title)] = tool
-        self.definitions = [
+        self._definitions = [
             ToolDefinition(
                 name=name, description=one.description, parameters_json_schema=one.schema, strict=False
             )
@@ -64,6 +74,16 @@ class Toolbox:
         ]
         described = [[name, one.description, one.schema] for name, one in self._by_name.items()]
         self.tokens = tokens_in(json.dumps(described, ensure_ascii=False)) + 25 * len(described)
+
+    def definitions_for(self, model: Model[Any]) -> list[ToolDefinition]:
+        return self._for_moonshot if is_moonshot(model) else self._definitions
+
+    @cached_property
+    def _for_moonshot(self) -> list[ToolDefinition]:
+        return [
+            replace(one, parameters_json_schema=moonshot_schema(one.parameters_json_schema))
+            for one in self._definitions
+        ]
 
     async def answer(self, asked: ToolCallPart, host: TurnHost, tokens: int) -> Output:
         tool = self._by_name.get(asked.tool_name)
@@ -74,30 +94,29 @@ class Toolbox:
             arguments = _arguments_of(asked)
             if tool is None:
                 raise Refusal(f"There is no tool called {asked.tool_name}.")
-            output = await tool.run(Call(arguments, host, tokens))
+            output = await tool.run(Call(use_id, arguments, host, tokens))
             succeeded = True
         except Refusal as refusal:
             output = Output(f"Error: {refusal}")
         except Exception:
             logger.exception("The tool %s failed", title)
             output = Output("Error: the tool failed unexpectedly, and may have done part of its work.")
-        finally:
-            host.report(ToolUse(use_id, title, "done" if succeeded else "failed"))
+        host.report(ToolUse(use_id, title, "done" if succeeded else "failed"))
         return output
 
     def _free_name(self, title: str) -> str:
-        name = plain = re.sub(r"[^A-Za-z0-9_-]", "_", title)[:LONGEST_NAME]
+        name = plain = re.sub(r"[^A-Za-z0-9_-]", "_", title)[:MAX_TOOL_NAME_CHARACTERS]
         number = 1
         while name in self._by_name:
             number += 1
-            name = f"{plain[: LONGEST_NAME - 5]}_{number}"
+            name = f"{plain[: MAX_TOOL_NAME_CHARACTERS - 5]}_{number}"
         return name
 
 
 def our_tools(tools: OurTools) -> list[Tool]:
     def offered(ours: OurTool) -> Tool:
         async def run(call: Call) -> Output:
-            await call.require(Wish("ours", ours.name, detail=call.shown, subject=ours.name))
+            await call.require(PermissionRequest("ours", ours.name, detail=call.shown, subject=ours.name))
             result = await tools.call(ours.name, call.arguments)
             return Output(json.dumps(result, ensure_ascii=False, separators=(",", ":")))
 
@@ -113,3 +132,86 @@ def _arguments_of(asked: ToolCallPart) -> dict[str, Any]:
         # Some vendors refuse a history that holds malformed arguments.
         asked.args = {}
         raise Refusal("The arguments were not a valid JSON object. Call the tool again.") from None
+
+
+MAX_IMAGE_BYTES = 10 * 2**20
+MAX_TEXT_BYTES = 32 * 2**20
+MAX_PAGE_BYTES = 48_000
+PAGE_NOTE_BYTES = 100
+IMAGE_SIGNATURES = {b"\x89PNG\r\n": "png", b"\xff\xd8\xff": "jpeg", b"GIF87a": "gif", b"GIF89a": "gif"}
+
+READ_FILE_DESCRIPTION = (
+    "Read a text file, look at an image or list a folder, in the workspace or among the attachments."
+)
+READ_FILE_SCHEMA = {
+    "type": "object",
+    "properties": {
+        "path": {"type": "string", "description": "Absolute, or relative to the workspace."},
+        "offset": {"type": "integer", "description": "Where to go on, as the previous part said."},
+    },
+    "required": ["path"],
+}
+
+
+def load_image(path: Path) -> BinaryContent | None:
+    """Load an image, or None if models cannot take it. Its bytes give its type, since labels are often wrong."""
+    with path.open("rb") as file:
+        return _image_in(file)
+
+
+def _image_in(file: BinaryIO) -> BinaryContent | None:
+    head = file.read(12)
+    kind = next((kind for mark, kind in IMAGE_SIGNATURES.items() if head.startswith(mark)), None)
+    if head.startswith(b"RIFF") and head.endswith(b"WEBP"):
+        kind = "webp"
+    if kind is None or os.fstat(file.fileno()).st_size > MAX_IMAGE_BYTES:
+        return None
+    return BinaryContent(head + file.read(MAX_IMAGE_BYTES), media_type=f"image/{kind}")
+
+
+def read_file_tool(confinement: Confinement, received: Path) -> Tool:
+    async def run(call: Call) -> Output:
+        given, offset = call.arguments.get("path"), str(call.arguments.get("offset") or 0)
+        if not isinstance(given, str) or not offset.isdecimal():
+            raise Refusal("Give `path` as text, and `offset`, if any, as a whole number.")
+        size = max(min(call.tokens * BYTES_PER_TOKEN, MAX_PAGE_BYTES) - PAGE_NOTE_BYTES, PAGE_NOTE_BYTES)
+        try:
+            path = await asyncio.to_thread(_confined, given, confinement, received)
+            await call.require(PermissionRequest("read", f"Read {path.name}", str(path), "read_file", [path]))
+            return await asyncio.to_thread(_read, path, int(offset), size)
+        except (OSError, ValueError, RuntimeError) as error:
+            raise Refusal(f"{given} cannot be read: {getattr(error, 'strerror', None) or error}.") from error
+
+    return Tool("read_file", READ_FILE_DESCRIPTION, READ_FILE_SCHEMA, run)
+
+
+def _confined(given: str, confinement: Confinement, received: Path) -> Path:
+    workspace = confinement.workspace
+    if not (real := real_path_within(workspace / given, (workspace, received), confinement)):
+        raise Refusal("Only the workspace and this conversation's attachments can be read.")
+    return real
+
+
+def _read(path: Path, offset: int, size: int) -> Output:
+    if path.is_dir():
+        return Output("\n".join(list_folder(path)) or "The folder is empty.")
+    if not path.is_file():
+        raise Refusal(f"There is no file at {path}.")
+    with open_file(path) as file:
+        if image := _image_in(file):
+            return Output(f"{path.name} is an image.", [image])
+        text = _text_in(file, path.name)
+    page = text[offset : offset + size].encode()[:size].decode(errors="ignore")
+    if (end := offset + len(page)) >= len(text):
+        return Output(page or "There is no text here.")
+    return Output(f"{page}\n[Go on with offset={end}, of {len(text)} characters.]")
+
+
+def _text_in(file: BinaryIO, name: str) -> str:
+    if file.seek(0, os.SEEK_END) > MAX_TEXT_BYTES:
+        raise Refusal(f"{name} is over {MAX_TEXT_BYTES // 2**20} MB: ask for the part that matters.")
+    file.seek(0)
+    text = text_of(file.read(MAX_TEXT_BYTES))
+    if text is None or "\0" in text[:4096] or text.startswith("%PDF"):
+        raise Refusal(f"{name} is neither plain text ({ENCODING_NAMES}) nor an image of at most 10 MB.")
+    return text

@@ -4,53 +4,56 @@ import asyncio
 import logging
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, cast
+from typing import Any
 from uuid import uuid4
 
-from pydantic_ai.direct import model_request_stream
 from pydantic_ai.messages import (
     BinaryContent,
-    InstructionPart,
     ModelMessage,
     ModelRequest,
     ModelResponse,
     ModelResponseStreamEvent,
-    PartDeltaEvent,
-    PartStartEvent,
-    TextPart,
-    TextPartDelta,
-    ThinkingPart,
-    ThinkingPartDelta,
     ToolReturnPart,
     UserPromptPart,
 )
-from pydantic_ai.models import Model, ModelRequestParameters
-from pydantic_ai.models.openai import OpenAIChatModelSettings
+from pydantic_ai.models import Model
 
 from sessions.runtimes.contract import (
     AgentFailure,
-    Alive,
-    Ending,
+    AnswerText,
+    ContextFill,
     Fault,
-    Launch,
+    KeepAlive,
+    LaunchSpec,
     Prompt,
     Remark,
-    Said,
-    Thought,
+    StopReason,
     TurnHost,
     Usage,
+    WithdrawnText,
 )
 from sessions.runtimes.model import failures
-from sessions.runtimes.model.budget import Budget, clip, tokens_in
-from sessions.runtimes.model.compaction import compact
-from sessions.runtimes.model.endpoint import Access
-from sessions.runtimes.model.files import load_image
-from sessions.runtimes.model.history import UNFINISHED, History, set_text, text_of
-from sessions.runtimes.model.tools import Toolbox
+from sessions.runtimes.model.endpoint import EndpointCredentials
+from sessions.runtimes.model.history import (
+    UNFINISHED,
+    History,
+    TokenBudget,
+    clip,
+    compact,
+    compact_all,
+    set_text,
+    text_of,
+    tokens_in,
+    was_truncated,
+)
+from sessions.runtimes.model.reasoning import ReplyReader
+from sessions.runtimes.model.request import effort_settings, request_reply
+from sessions.runtimes.model.tools import Toolbox, load_image
+from sessions.runtimes.reasoning import Piece
 
 logger = logging.getLogger(__name__)
 
-MOST_STEPS = 50
+MAX_STEPS = 50
 NOT_SHOWN = "\n[Not every image here could be shown to you. Say so if it matters.]"
 NOT_RUN = "Not run: the turn was stopped first."
 CUT_OFF = "The turn was stopped during this call, which may or may not have taken effect."
@@ -60,14 +63,20 @@ CUT_OFF = "The turn was stopped during this call, which may or may not have take
 class Conversation:
     """What an awake session carries from turn to turn."""
 
-    launch: Launch
-    access: Access
+    launch: LaunchSpec
+    access: EndpointCredentials
     model: Model[Any]
     toolbox: Toolbox
     history: History
-    budget: Budget
+    budget: TokenBudget
     effort: str | None
     takes_images: bool = True
+    omits_opening_tag: bool = False
+    """Whether the model's last reply marked only the end of its reasoning."""
+
+    @property
+    def fixed_tokens(self) -> int:
+        return self.toolbox.tokens + tokens_in(self.launch.instructions)
 
     async def remember(self) -> None:
         await self.launch.remember(self.history.to_memory())
@@ -78,14 +87,21 @@ class Turn:
         self._talk, self._prompt, self._host = conversation, prompt, host
         self._history, self._budget = conversation.history, conversation.budget
         self._said: list[str] = []
-        """Of the reply that is arriving, which is not in the history yet."""
+        """The text so far of the reply that is arriving, which is not in the history yet."""
+        self._has_spoken = False
+        """Whether an earlier reply of this turn had text."""
         self._input_tokens = self._output_tokens = 0
-        self._history.begin_turn(clip(prompt.text, self._budget.prompt) or "(no text)")
+        if not prompt.command:
+            self._history.begin_turn(clip(prompt.text, self._budget.prompt) or "(no text)")
 
-    async def run(self) -> Ending:
-        await self._save_long_prompt()
-        await self._attach_images()
-        for _ in range(MOST_STEPS):
+    async def run(self) -> StopReason:
+        if self._prompt.command:
+            await self._compact_on_request()
+            return "finished"
+        await self._complete(self._history.prompt, self._prompt)
+        for step in range(MAX_STEPS):
+            if step and (more := await self._host.take_follow_up()):
+                await self._complete(self._history.add_follow_up(clip(more.text, self._budget.prompt)), more)
             reply = await self._ask()
             if reply.finish_reason == "content_filter":
                 self._history.withdraw_last()
@@ -104,17 +120,21 @@ class Turn:
         self._history.end_turn(f"{''.join(self._said)}\n{UNFINISHED}".lstrip())
         self._history.drop_images()
 
-    async def _save_long_prompt(self) -> None:
-        if tokens_in(self._prompt.text) > self._budget.prompt:
+    async def _complete(self, part: UserPromptPart, prompt: Prompt) -> None:
+        await self._save_if_long(part, prompt.text)
+        await self._attach_images(part, prompt)
+
+    async def _save_if_long(self, part: UserPromptPart, text: str) -> None:
+        if tokens_in(text) > self._budget.prompt:
             # Beside people's attachments, which the model may read unasked.
             path = self._talk.launch.folder / "received" / f"message-{uuid4().hex[:8]}.txt"
             await asyncio.to_thread(path.parent.mkdir, exist_ok=True)
-            await asyncio.to_thread(path.write_text, self._prompt.text, "utf-8", "replace")
+            await asyncio.to_thread(path.write_text, text, "utf-8", "replace")
             gap = f"\n[… part of this is left out. All of it is in {path} …]\n"
-            set_text(self._history.prompt, clip(self._prompt.text, self._budget.prompt, gap=gap))
+            set_text(part, clip(text, self._budget.prompt, gap=gap))
 
-    async def _attach_images(self) -> None:
-        paths = [file.path for file in self._prompt.files if file.mime_type.startswith("image/")]
+    async def _attach_images(self, part: UserPromptPart, prompt: Prompt) -> None:
+        paths = [file.path for file in prompt.files if file.mime_type.startswith("image/")]
         images = []
         for path in paths[: self._budget.images]:
             try:
@@ -122,8 +142,7 @@ class Turn:
             except OSError as error:
                 logger.warning("Cannot read the image %s: %s", path, error)
         if paths:
-            prompt = self._history.prompt
-            prompt.content = self._content(text_of(prompt), list(filter(None, images)), wanted=len(paths))
+            part.content = self._content(text_of(part), list(filter(None, images)), wanted=len(paths))
 
     def _content(
         self, text: str, images: list[BinaryContent], wanted: int
@@ -136,6 +155,8 @@ class Turn:
     async def _ask(self) -> ModelResponse:
         if self._history.tokens > self._budget.room:
             await self._compact()
+        if self._talk.effort and not effort_settings(self._talk.model, self._talk.effort):
+            self._drop_effort()
         retries, has_overflowed, has_dropped_images = 0, False, False
         while True:
             try:
@@ -145,8 +166,7 @@ class Turn:
                 if self._said:  # another try would say it twice
                     raise self._failure(error) from None
                 if self._talk.effort and failures.concerns_effort(error):
-                    self._talk.effort = None
-                    self._host.report(Remark("setting_ignored", "reasoning_effort"))
+                    self._drop_effort()
                 elif self._history.images and failures.may_concern_images(error):
                     has_dropped_images = True
                     self._history.drop_images(NOT_SHOWN)
@@ -166,82 +186,96 @@ class Turn:
             self._host.report(Remark("setting_ignored", "images"))
         return reply
 
+    def _drop_effort(self) -> None:
+        self._talk.effort = None
+        self._host.report(Remark("setting_ignored", "reasoning_effort"))
+
     async def _stream(self) -> ModelResponse:
         talk = self._talk
-        settings = (
-            OpenAIChatModelSettings(openai_reasoning_effort=cast(Any, talk.effort)) if talk.effort else None
+        reader = ReplyReader(expects_lone_closing_tag=talk.omits_opening_tag)
+        reply = await self._request(
+            talk.launch.instructions,
+            self._history.for_model(),
+            lambda event: self._show(reader.read(event)),
+            toolbox=talk.toolbox,
+            effort=talk.effort,
         )
-        parameters = ModelRequestParameters(
-            function_tools=talk.toolbox.definitions, instruction_parts=_instructions(talk.launch.instructions)
-        )
-        return await self._request(self._history.for_model(), parameters, settings, self._show)
+        self._show(reader.splitter.finish())
+        if not reply.tool_calls:
+            is_needed = not (self._has_spoken or self._prompt.may_be_silent)
+            self._show(reader.recover_answer(reply, is_needed=is_needed))
+        talk.omits_opening_tag = reader.splitter.found_lone_closing_tag
+        if was_truncated(reply.usage.input_tokens, fixed=talk.fixed_tokens):
+            self._host.report(Remark("context_too_small"))
+        self._report_context(reply.usage.total_tokens)
+        return reader.separated(reply)
+
+    def _report_context(self, counted: int = 0) -> None:
+        """Report the endpoint's count of the context's tokens, or without one our estimate."""
+        used = counted or self._history.tokens + self._talk.fixed_tokens
+        self._host.report(ContextFill(used, self._talk.launch.runtime.context_tokens))
 
     async def _summarise(self, instructions: str, record: str) -> str:
-        parameters = ModelRequestParameters(instruction_parts=_instructions(instructions))
-        messages: list[ModelMessage] = [ModelRequest([UserPromptPart(record)])]
+        reader = ReplyReader()
+
+        def read(event: ModelResponseStreamEvent) -> None:
+            reader.read(event)
+            self._host.report(KeepAlive())
+
         try:
-            reply = await self._request(messages, parameters, None, lambda _: self._host.report(Alive()))
+            await self._request(instructions, [ModelRequest([UserPromptPart(record)])], read)
         except failures.MODEL_ERRORS as error:
             raise self._failure(error) from None
-        return (reply.text or "").strip()
+        reader.splitter.finish()
+        reader.splitter.recover_answer(is_needed=False)
+        return reader.splitter.answer.strip()
 
     async def _request(
         self,
+        instructions: str,
         messages: list[ModelMessage],
-        parameters: ModelRequestParameters,
-        settings: OpenAIChatModelSettings | None,
         on_event: Callable[[ModelResponseStreamEvent], None],
+        *,
+        toolbox: Toolbox | None = None,
+        effort: str | None = None,
     ) -> ModelResponse:
-        try:
-            async with model_request_stream(
-                self._talk.model,
-                messages,
-                model_settings=settings,
-                model_request_parameters=parameters,
-                instrument=False,
-            ) as stream:
-                async for event in stream:
-                    on_event(event)
-        except (AttributeError, TypeError) as error:
-            # The SDK does not check the shape of what it is sent.
-            logger.exception("Cannot follow the stream from %s", self._talk.access.host)
-            problem = f"{self._talk.access.host} does not answer as a model: check the runtime's base_url."
-            raise AgentFailure(Fault.AGENT_ERROR, problem) from error
-        reply = stream.get()
+        access, model = self._talk.access, self._talk.model
+        reply = await request_reply(
+            access, model, instructions, messages, toolbox=toolbox, effort=effort, on_event=on_event
+        )
         self._input_tokens += reply.usage.input_tokens
         self._output_tokens += reply.usage.output_tokens
         self._host.report(Usage(reply.model_name, self._input_tokens or None, self._output_tokens or None))
         return reply
 
-    def _show(self, event: ModelResponseStreamEvent) -> None:
-        match event:
-            case (
-                PartStartEvent(part=TextPart(content=text))
-                | PartDeltaEvent(delta=TextPartDelta(content_delta=text))
-            ):
-                self._say(text)
-            case PartStartEvent(part=ThinkingPart(content=thought)) if thought:
-                self._host.report(Thought(thought))
-            case PartDeltaEvent(delta=ThinkingPartDelta(content_delta=str(thought))) if thought:
-                self._host.report(Thought(thought))
-            case _:
-                self._host.report(Alive())
-
-    def _say(self, text: str) -> None:
-        if text := text if self._said else text.lstrip("\n"):
-            self._host.report(Said(text))
-            self._said.append(text)
+    def _show(self, pieces: list[Piece]) -> None:
+        for piece in pieces:
+            self._host.report(piece)
+            if isinstance(piece, AnswerText):
+                self._said.append(piece.text)
+            elif isinstance(piece, WithdrawnText):
+                self._said = []
+        if not pieces:
+            self._host.report(KeepAlive())
 
     async def _compact(self) -> None:
         if remark := await compact(self._history, self._budget, self._summarise):
             self._host.report(remark)
 
+    async def _compact_on_request(self) -> None:
+        if self._history.messages:
+            await compact_all(
+                self._history, self._budget, self._summarise, self._prompt.text.partition(" ")[2]
+            )
+            self._host.report(Remark("context_compacted"))
+        self._report_context()
+
     async def _run_tools(self, reply: ModelResponse) -> None:
-        """One after another, so that messages keep their order and a person has one question at a time."""
+        """Run the tool calls in sequence, so that messages keep their order and a person has one question at a time."""
         calls = reply.tool_calls
         results = [ToolReturnPart(call.tool_name, NOT_RUN, call.tool_call_id) for call in calls]
         self._history.add_step(reply, results)
-        self._said = []
+        self._has_spoken, self._said = self._has_spoken or bool(self._said), []
         tokens = self._budget.results // len(calls)
         for call, result in zip(calls, results, strict=True):
             result.content = CUT_OFF
@@ -250,7 +284,3 @@ class Turn:
 
     def _failure(self, error: failures.ModelError) -> AgentFailure:
         return failures.failure_from(error, self._talk.access, self._talk.model.model_name)
-
-
-def _instructions(text: str) -> list[InstructionPart]:
-    return [InstructionPart(content=text)] if text else []

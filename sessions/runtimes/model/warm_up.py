@@ -1,4 +1,4 @@
-"""The libraries import and build much on first use, which would stall the loop for half a second."""
+"""Warms up the model libraries, whose imports and setup on first use would stall the loop for half a second."""
 
 import asyncio
 import json
@@ -9,9 +9,8 @@ import httpx2
 from openai import AsyncOpenAI
 from pydantic_ai.direct import model_request_stream
 
+from sessions.runtimes.model.endpoint import client_for, model_at
 from sessions.runtimes.model.history import History
-from sessions.runtimes.model.http import client_for
-from sessions.runtimes.model.vendors import model_at
 
 _URL = "http://localhost/v1"
 _DELTA = {"content": "Hello", "tool_calls": [{"index": 0, "id": "1", "function": {"name": "tool"}}]}

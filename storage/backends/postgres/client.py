@@ -9,7 +9,7 @@ import asyncpg
 from tortoise.backends.asyncpg.client import AsyncpgDBClient, TransactionWrapper
 from tortoise.backends.base.client import TransactionalDBClient, TransactionContext, TransactionContextPooled
 
-from storage.faults import StorageUnavailable
+from storage.db.errors import DamageState, StorageUnavailable
 
 FAULTS = (
     OSError,
@@ -26,8 +26,8 @@ FAULTS = (
     asyncpg.InternalClientError,
 )
 STORED_NUL = "\ufdd0"
-"""PostgreSQL's text cannot hold a NUL, which logs and tool output do. Unicode keeps this one for such uses."""
-LAST_MOMENT_SECONDS = 1
+"""Stored in place of NUL, which logs and tool output hold and PostgreSQL's text cannot. A Unicode noncharacter."""
+CANCEL_GRACE_SECONDS = 1
 CHANGES = ("INSERT", "UPDATE", "DELETE")
 
 
@@ -35,15 +35,19 @@ def unavailable(error: BaseException) -> StorageUnavailable:
     return StorageUnavailable(f"PostgreSQL is unavailable: {str(error) or type(error).__name__}")
 
 
-class _Sturdy(AsyncpgDBClient):
+class _ResilientClient(AsyncpgDBClient):
+    damage: DamageState
+
     async def _translate_exceptions(self, func: Any, *args: Any, **kwargs: Any) -> Any:
         try:
             return await super()._translate_exceptions(func, *args, **kwargs)
         except FAULTS as error:
             raise unavailable(error) from error
+        except (asyncpg.DataCorruptedError, asyncpg.IndexCorruptedError) as error:
+            raise self.damage.note(error.message) from None
 
     async def execute_query(self, query: str, values: Sequence[Any] | None = None) -> Any:
-        """Tortoise's drops what RETURNING gives, and counts no inserted row."""
+        """Returns the row count and the rows. Tortoise's version drops RETURNING's rows, and counts no inserted row."""
 
         async def run(_: object) -> tuple[int, Sequence[Any]]:
             async with self.acquire_connection() as connection:
@@ -55,8 +59,13 @@ class _Sturdy(AsyncpgDBClient):
         return await self._translate_exceptions(run)
 
 
-class _Transaction(_Sturdy, TransactionWrapper):
-    pass
+class _Transaction(_ResilientClient, TransactionWrapper):
+    async def commit(self) -> None:
+        try:
+            await super().commit()
+        except FAULTS:
+            self._finalized = True  # Tortoise would try again, on a connection that is gone.
+            raise
 
 
 class _TransactionContext(TransactionContextPooled):
@@ -77,24 +86,42 @@ class _TransactionContext(TransactionContextPooled):
                 raise
 
 
-class Client(_Sturdy):
+class Client(_ResilientClient):
+    def __init__(self, damage: DamageState, **settings: Any) -> None:
+        super().__init__(**settings)
+        self.damage = damage
+
     async def create_pool(self, **settings: Any) -> Any:
         for part in ("host", "port", "user", "password", "database"):
             del settings[part]  # The URL has them, with its options such as sslmode.
-        return await asyncpg.create_pool(**settings, connect=_connect, init=_prepare, reset=_leave_as_it_is)
+        return await asyncpg.create_pool(**settings, connect=connect, init=_prepare, reset=_leave_as_it_is)
 
     def _in_transaction(self) -> TransactionContext:
-        return _TransactionContext(_Transaction(self), self._pool_init_lock)
+        transaction = _Transaction(self)
+        transaction.damage = self.damage
+        return _TransactionContext(transaction, self._pool_init_lock)
 
 
-async def _connect(*arguments: Any, **settings: Any) -> Any:
-    """Cancelled as its socket opens, asyncpg leaves an error in the log. So it gets a moment to finish."""
+async def connect(*arguments: Any, **settings: Any) -> Any:
+    """Connects, and then applies `session`: PgBouncer refuses or drops such settings as start-up parameters."""
+    session = settings.pop("session")
+    connection = await _open(*arguments, **settings)
+    try:
+        await connection.execute("; ".join(f"SET {name} = '{value}'" for name, value in session.items()))
+    except BaseException:
+        connection.terminate()
+        raise
+    return connection
+
+
+async def _open(*arguments: Any, **settings: Any) -> Any:
+    """If cancelled, it lets asyncpg finish first, which logs an error when cancelled as its socket opens."""
     connecting = asyncio.create_task(asyncpg.connect(*arguments, **settings))
     try:
         return await asyncio.shield(connecting)
     except asyncio.CancelledError:
         with suppress(*FAULTS, asyncpg.PostgresError):  # Nobody wants the connection any more.
-            (await asyncio.wait_for(connecting, LAST_MOMENT_SECONDS)).terminate()
+            (await asyncio.wait_for(connecting, CANCEL_GRACE_SECONDS)).terminate()
         raise
 
 
@@ -109,7 +136,7 @@ async def _prepare(connection: Any) -> None:
 
 
 async def _leave_as_it_is(connection: Any) -> None:
-    """Pooled connections keep no state, so asyncpg's round trip to clear it is saved."""
+    """Does nothing: pooled connections keep no state, so asyncpg's round trip to clear it is saved."""
 
 
 client_class = Client

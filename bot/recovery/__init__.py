@@ -1,0 +1,1 @@
+"""Protects the database: backup, restore, and the checks for loss and damage."""

@@ -1,0 +1,179 @@
+"""Asks who should answer, tries it, and writes that expert into config.toml."""
+
+import itertools
+from collections.abc import Collection
+from pathlib import Path
+
+import typer
+
+from bot.cli.mcp import ClientKind, print_client_config
+from bot.doctor.check import CheckContext, CheckStatus
+from bot.doctor.experts import check_expert
+from bot.process.interrupts import run_until_interrupted
+from bot.setup import coding_agents
+from bot.setup.config_file import add_tables
+from bot.setup.providers import ask_for_model
+from bot.setup.terminal import Terminal
+from core.clock import Clock
+from core.config.loader import load_settings
+from core.config.settings import Settings
+from core.errors import Refusal
+from core.experts import WATCH, Expert, Runtime
+from core.home import Home
+from core.language import LocalizedText
+from core.secret_store import SecretStore
+from handlers.agents.conversations.paths import find_folder
+from sessions.confinement.chosen_folders import check_folder_for
+
+MODEL, ANOTHER, LATER = "model", "another", "later"
+
+_WHO = LocalizedText(en="\nWho should answer?", zh="\n由谁来回答？")
+_FOUND = LocalizedText(en="{title}, found on this machine", zh="{title}（本机已安装）")
+_EXISTING = LocalizedText(en="Your expert {name}, as it is set up", zh="已配置好的专家 {name}")
+_OTHERS = {
+    MODEL: LocalizedText(en="A model, with its API key", zh="一个大模型（需要 API 密钥）"),
+    WATCH: LocalizedText(
+        en="An attached agent, which you run in your own terminal",
+        zh="外部接入的 Agent（在你自己的终端里运行）",
+    ),
+    ANOTHER: LocalizedText(en="A coding agent that is not installed yet", zh="尚未安装的编程 Agent"),
+    LATER: LocalizedText(en="Decide later", zh="以后再说"),
+}
+_WHICH_AGENT = LocalizedText(en="Which agent?", zh="使用哪个 Agent？")
+_FOLDER = LocalizedText(
+    en="The folder to work in (Enter for an empty one in each conversation)",
+    zh="工作目录（直接回车则每个对话使用一个空目录）",
+)
+_CREATE = LocalizedText(en="{path} does not exist. Create it?", zh="{path} 不存在，要创建吗？")
+_NOT_CREATED = LocalizedText(en="Cannot create {path} ({cause}).", zh="无法创建 {path}（{cause}）。")
+_AS_DEFAULT = LocalizedText(
+    en="Should {name} answer by default, in place of {old}?", zh="要用 {name} 代替 {old} 作为默认专家吗？"
+)
+_TRYING = LocalizedText(en="Trying {name}…", zh="正在试用 {name}…")
+_WHAT_NOW = LocalizedText(en="What now?", zh="接下来怎么做？")
+_AFTER_A_FAILURE = {
+    "again": LocalizedText(
+        en="Try again, once you have put that right in another terminal", zh="在另一个终端里解决后重试"
+    ),
+    ANOTHER: LocalizedText(en="Choose again who should answer", zh="重新选择由谁回答"),
+    "anyway": LocalizedText(en="Use it anyway", zh="仍然使用它"),
+}
+_ADDED = LocalizedText(en="Added the expert {name} to {path}.", zh="已将专家 {name} 写入 {path}。")
+
+
+def choose_expert(home: Home, terminal: Terminal, *, may_keep: bool) -> str | None:
+    """Returns the expert's name, once it is saved, or None for later. `may_keep` offers the default expert too."""
+    settings = load_settings(home)
+    presets = coding_agents.offered(settings)
+    found = [name for name in presets if coding_agents.is_installed(settings, name)]
+    absent = {name: coding_agents.TITLES[name] for name in presets if name not in found}
+    options: dict[str, LocalizedText] = {}
+    if may_keep and settings.owners_expert != WATCH:
+        options["keep"] = _EXISTING.format(name=settings.owners_expert)
+    options |= {name: _FOUND.format(title=coding_agents.TITLES[name]) for name in found}
+    options |= {key: title for key, title in _OTHERS.items() if absent or key != ANOTHER}
+    while True:
+        choice = terminal.pick(_WHO, options)
+        if choice == LATER:
+            return None
+        if choice == WATCH:
+            print_client_config(home, ClientKind(terminal.pick(_WHICH_AGENT, _clients())))
+            return WATCH
+        name = None
+        if choice == "keep":
+            if _is_accepted(home, terminal, settings, settings.owners_expert):
+                name = settings.owners_expert
+        elif choice == MODEL:
+            name = _add_model(home, terminal, settings)
+        else:
+            preset = terminal.pick(_WHICH_AGENT, absent) if choice == ANOTHER else choice
+            if coding_agents.ensure_runnable(terminal, settings, preset):
+                name = _add(home, terminal, settings, preset, {"runtime": preset}, {})
+        if name:
+            return name
+
+
+def _is_accepted(home: Home, terminal: Terminal, settings: Settings, name: str) -> bool:
+    """Tries an expert as doctor does. If it fails, the person decides whether it is used."""
+    if settings.runtimes[settings.experts[name].runtime].kind == "watch":
+        return True
+    while True:
+        terminal.say(_TRYING.format(name=name))
+        finding = run_until_interrupted(check_expert(CheckContext(settings, home, Clock()), settings, name))
+        typer.echo(finding.to_text(terminal.language))
+        if finding.verdict != CheckStatus.FAILED:
+            return True
+        if (choice := terminal.pick(_WHAT_NOW, _AFTER_A_FAILURE)) != "again":
+            return choice == "anyway"
+
+
+def _clients() -> dict[str, str]:
+    return {kind.value: coding_agents.TITLES[kind.value] for kind in ClientKind}
+
+
+def _add_model(home: Home, terminal: Terminal, settings: Settings) -> str | None:
+    model = ask_for_model(terminal, SecretStore(home))
+    table = {"kind": "model", "base_url": model.provider.base_url}
+    if model.has_key:
+        table["api_key_env"] = model.provider.key_variable
+    same = (name for name, one in settings.runtimes.items() if one.model_dump(include=set(table)) == table)
+    runtime = next(same, None) or _unused(model.provider.name, settings.runtimes)
+    new_runtimes = {} if runtime in settings.runtimes else {runtime: table}
+    return _add(
+        home, terminal, settings, "assistant", {"runtime": runtime, "model": model.name}, new_runtimes
+    )
+
+
+def _add(
+    home: Home,
+    terminal: Terminal,
+    settings: Settings,
+    stem: str,
+    table: dict[str, str],
+    runtimes: dict[str, dict[str, str]],
+) -> str | None:
+    """Returns the expert's name. None if it failed its trial, and was not saved."""
+    if folder := _ask_for_folder(home, terminal, settings, Expert(runtime=table["runtime"])):
+        table = table | {"workspace": str(folder)}
+    expert = Expert.model_validate(table)
+    same = (name for name, one in settings.experts.items() if one == expert)
+    name, old = next(same, None) or _unused(stem, settings.experts), settings.owners_expert
+    new_runtimes = {key: Runtime.model_validate(one) for key, one in runtimes.items()}
+    update = {
+        "runtimes": {**settings.runtimes, **new_runtimes},
+        "experts": {**settings.experts, name: expert},
+    }
+    if not _is_accepted(home, terminal, settings.model_copy(update=update), name):
+        return None
+    is_first = all(one.runtime == WATCH for one in settings.experts.values())
+    is_default = is_first or name == old or terminal.confirm(_AS_DEFAULT.format(name=name, old=old))
+    values: dict[str, object] = {"default_expert": name} if is_default else {}
+    if is_default and (settings.allow_users or settings.private_chats == "everyone"):
+        values["guest_expert"] = settings.guests_expert  # Guests keep the expert that they were given.
+    experts = {} if name in settings.experts else {name: table}
+    add_tables(home, {"runtimes": runtimes, "experts": experts}, values)
+    terminal.say(_ADDED.format(name=name, path=home.config))
+    return name
+
+
+def _ask_for_folder(home: Home, terminal: Terminal, settings: Settings, expert: Expert) -> Path | None:
+    while typed := terminal.ask(_FOLDER, default="").strip():
+        folder = find_folder(typed, Path.cwd(), ())
+        try:
+            if not folder.exists():
+                if not terminal.confirm(_CREATE.format(path=folder)):
+                    continue
+                folder.mkdir(parents=True)
+            check_folder_for(settings, home, expert, "owner", folder)
+        except OSError as error:
+            terminal.say(_NOT_CREATED.format(path=folder, cause=error.strerror))
+        except Refusal as refusal:
+            terminal.say(refusal.phrase)
+        else:
+            return folder
+    return None
+
+
+def _unused(stem: str, taken: Collection[str]) -> str:
+    names = itertools.chain([stem], (f"{stem}-{number}" for number in itertools.count(2)))
+    return next(name for name in names if name not in taken)

@@ -1,0 +1,1 @@
+"""The `/mcp` endpoint and the MCP server behind it."""

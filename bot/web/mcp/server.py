@@ -1,0 +1,112 @@
+"""What we offer over MCP: the tools, and the rules of the watch loop as instructions and as a prompt."""
+
+from functools import cache, partial
+from importlib.metadata import version
+from typing import Any
+
+import mcp_types as types
+from mcp.server import Server
+from mcp.server.context import CallNext, HandlerResult, ServerRequestContext
+from mcp.shared.exceptions import MCPError
+
+from bot.web.auth import SCOPE
+from bot.web.calls import OperationRunner
+from bot.web.mcp.tool_calls import STILL_WAITING, McpRequest, ToolCall, call_tool, client_of
+from core.caller import ClientIdentity, Role
+from core.config.tool_groups import WorkspaceAccess
+from core.operation import Operation, input_schema
+from handlers.agents.watch_instructions import PROMPT_NAME, WATCH_INSTRUCTIONS
+from handlers.base.services import Services
+
+REQUEST_KEY = "larkwatch.visit"
+PROMPT = types.Prompt(name=PROMPT_NAME, description="Serve people in Feishu until told to stop.")
+
+Context = ServerRequestContext[Any, Any]
+
+
+class ToolServer:
+    def __init__(self, calls: OperationRunner) -> None:
+        self._calls = calls
+        self._tools: dict[Role, list[types.Tool]] = {}
+        serving_tools = partial(
+            Server[Any],
+            "larkwatch",
+            version=version("larkwatch"),
+            # No argument is mirrored in a header, so the library need not list the tools to check each call.
+            get_tool_input_schema=lambda name: None,
+            on_list_tools=self._list_tools,
+            on_call_tool=self._call_tool,
+        )
+        self.for_attached = serving_tools(
+            instructions=WATCH_INSTRUCTIONS,
+            on_list_prompts=self._list_prompts,
+            on_get_prompt=self._get_prompt,
+        )
+        self.for_attached.middleware.append(self._note_start)
+        self.for_hosted = serving_tools()
+        """The server for hosted agents. It omits the watch loop's rules, which say to watch and answer by a tool."""
+
+    async def _note_start(self, ctx: Context, call_next: CallNext) -> HandlerResult:
+        if ctx.method == "server/discover":
+            visit = _request_of(ctx)
+            client = client_of(visit.request, visit.role, _client_name(ctx))
+            if client.identity == ClientIdentity.NAME:
+                await self._calls.services.sessions.watch.note_start(client)
+        return await call_next(ctx)
+
+    async def _list_tools(self, context: Context, params: object) -> types.ListToolsResult:
+        visit = _request_of(context)
+        role, usable = visit.role, WorkspaceAccess.OWNERS
+        if scope := visit.request.get(SCOPE):
+            usable = WorkspaceAccess.of_session(scope.address, acts_for_owner=scope.acts_for_owner)
+        if role not in self._tools:
+            offered = (one for one in self._calls.operations.values() if one.is_tool and role in one.roles)
+            self._tools[role] = [_tool(one) for one in offered]
+        return types.ListToolsResult(tools=[tool for tool in self._tools[role] if usable.offers(tool.name)])
+
+    async def _list_prompts(self, context: Context, params: object) -> types.ListPromptsResult:
+        return types.ListPromptsResult(prompts=[PROMPT])
+
+    async def _get_prompt(
+        self, context: Context, params: types.GetPromptRequestParams
+    ) -> types.GetPromptResult:
+        if params.name != PROMPT_NAME:
+            raise MCPError(types.INVALID_PARAMS, f"There is one prompt, and its name is {PROMPT_NAME}.")
+        text = types.TextContent(text=f"{WATCH_INSTRUCTIONS}\nStart the loop now.")
+        return types.GetPromptResult(
+            description=PROMPT.description, messages=[types.PromptMessage(role="user", content=text)]
+        )
+
+    async def _call_tool(self, context: Context, params: types.CallToolRequestParams) -> types.CallToolResult:
+        asked = ToolCall(
+            context.request_id,
+            params.name,
+            params.arguments or {},
+            (context.meta or {}).get("progress_token"),
+            _client_name(context),
+        )
+        report = partial(context.session.report_progress, message=STILL_WAITING)
+        return types.CallToolResult.model_validate(
+            await call_tool(self._calls, _request_of(context), asked, report)
+        )
+
+
+def _client_name(context: Context) -> str | None:
+    handshake = context.session.client_params
+    return handshake.client_info.name if handshake else None
+
+
+def _request_of(context: Context) -> McpRequest:
+    assert context.request is not None, "we serve MCP over HTTP only"
+    visit: McpRequest = context.request.scope[REQUEST_KEY]
+    return visit
+
+
+@cache
+def _tool(operation: Operation[Services]) -> types.Tool:
+    return types.Tool(
+        name=operation.name,
+        description=operation.description,
+        input_schema=input_schema(operation.arguments),
+        annotations=types.ToolAnnotations(read_only_hint=operation.read_only),
+    )

@@ -1,0 +1,1 @@
+"""The message bodies that `handlers.delivery` sends."""

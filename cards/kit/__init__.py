@@ -1,0 +1,1 @@
+"""The parts that every card is built from: components, text, markdown and size limits."""

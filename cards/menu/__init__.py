@@ -1,1 +1,0 @@
-"""The cards of `/menu`, and those that confirm a change to a group."""

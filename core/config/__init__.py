@@ -1,0 +1,1 @@
+"""The settings: their models, where their values come from, and how mistakes are reported."""

@@ -1,0 +1,1 @@
+"""Lists of what the bot has been doing, with `retry` and `dismiss` to put things right."""

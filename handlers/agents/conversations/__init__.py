@@ -1,0 +1,1 @@
+"""Moving between conversations and folders: `/cd`, `/sessions` and `/resume`."""

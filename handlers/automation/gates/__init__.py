@@ -1,0 +1,1 @@
+"""Gates: a schedule runs only when a saved query has a new result."""

@@ -1,0 +1,1 @@
+"""The `/schedules` card, with which people manage schedules without an agent."""

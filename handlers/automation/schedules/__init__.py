@@ -1,0 +1,1 @@
+"""Schedules, reminders and checkbacks: their tools, their fires and their runs."""

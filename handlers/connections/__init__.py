@@ -1,1 +1,0 @@
-"""Slack and Discord channels that a schedule's reports can go to, through incoming webhooks."""

@@ -1,1 +1,0 @@
-"""Shows the owner that the bot works: a greeting after setup, and a card whose click doctor waits for."""

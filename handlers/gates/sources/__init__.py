@@ -1,1 +1,0 @@
-"""Reads the whole result of a saved query, or says why it could not."""

@@ -1,0 +1,1 @@
+"""Incidents: what monitors report, kept as one card each."""

@@ -1,0 +1,1 @@
+"""Monitors that post straight to larkwatch: their URLs, and an adapter for each format."""

@@ -1,0 +1,1 @@
+"""Polls watched groups' history, because other apps' messages often bring no event."""

@@ -1,1 +1,0 @@
-"""Hooks: secret URLs by which CI or a monitor wakes a conversation, or starts a job."""

@@ -1,1 +1,0 @@
-"""Managing the bot from Feishu: `/menu`, a group's settings, and the commands that enrol or open a group."""

@@ -1,1 +1,0 @@
-"""The tools that send, change and read messages."""

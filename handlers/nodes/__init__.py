@@ -1,1 +1,0 @@
-"""Several nodes on one database: what each announces, and what people see of work that waits for one."""

@@ -1,1 +1,0 @@
-"""Reads watched groups' history, because other apps' messages often bring no event."""

@@ -1,1 +1,0 @@
-"""The monthly budget of calls to Feishu."""

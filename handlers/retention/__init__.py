@@ -1,1 +1,0 @@
-"""Removes old rows and files."""

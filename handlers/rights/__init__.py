@@ -1,1 +1,0 @@
-"""Who may use the bot, and on whose rights a schedule, a job or a hook runs."""

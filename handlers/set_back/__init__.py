@@ -1,1 +1,0 @@
-"""What is done when the machine's clock is set back."""

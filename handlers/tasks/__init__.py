@@ -1,1 +1,0 @@
-"""Tasks: bounded work in a throw-away session."""

@@ -1,1 +1,0 @@
-"""How a job or a hook wakes a conversation."""

@@ -1,1 +1,0 @@
-"""The watch tool, and the rules of conduct for an agent that loops on it."""

@@ -1,1 +1,0 @@
-"""How a tool that deletes or overwrites confirms for itself."""

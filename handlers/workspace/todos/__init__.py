@@ -1,1 +1,0 @@
-"""The owner's to-dos, which Feishu calls tasks."""

@@ -1,0 +1,1 @@
+"""Agents that run outside larkwatch, and collect their mail by calling the watch tool."""

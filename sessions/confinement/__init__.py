@@ -1,0 +1,1 @@
+"""Confines the processes that we start. `mechanisms.confine` is the entry point."""

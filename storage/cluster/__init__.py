@@ -1,0 +1,1 @@
+"""What several nodes need to share one database: their leases, their list, and files in transit."""

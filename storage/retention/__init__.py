@@ -1,1 +1,0 @@
-"""What is removed from the database once it is old, and how."""

@@ -1,0 +1,1 @@
+"""Chat messages in the shapes of real senders' default templates. The words are invented, and model-labelled."""

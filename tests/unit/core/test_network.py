@@ -1,0 +1,41 @@
+import pytest
+from yarl import URL
+
+from core.network import proxy_for
+
+
+@pytest.mark.parametrize(
+    ("url", "variables", "expected"),
+    [
+        ("https://open.example", {}, None),
+        ("https://open.example", {"HTTPS_PROXY": "http://proxy.example:3128"}, "http://proxy.example:3128"),
+        ("wss://ws.example", {"https_proxy": "proxy.example:3128"}, "http://proxy.example:3128"),
+        ("https://open.example", {"http_proxy": "http://proxy.example"}, None),
+        ("https://open.example", {"all_proxy": "http://proxy.example"}, "http://proxy.example"),
+        ("https://open.example", {"all_proxy": "socks://proxy.example"}, "socks5://proxy.example:1080"),
+        ("https://open.example", {"ALL_PROXY": "socks5h://p.example:7891"}, "socks5://p.example:7891"),
+        (
+            "https://open.example",
+            {"all_proxy": "socks://p.example", "https_proxy": "h.example"},
+            "http://h.example",
+        ),
+        ("https://open.example", {"all_proxy": "socks4://proxy.example"}, None),
+        ("http://10.1.2.3:8000", {"all_proxy": "p.example", "no_proxy": "x,10.0.0.0/8"}, None),
+        ("http://[fd00::7]", {"all_proxy": "p.example", "no_proxy": "fd00::/8"}, None),
+        ("http://11.1.2.3", {"all_proxy": "p.example", "no_proxy": "10.0.0.0/8"}, "http://p.example"),
+        ("https://a.open.example", {"all_proxy": "proxy.example", "NO_PROXY": "x, .open.example"}, None),
+        (
+            "https://reopen.example",
+            {"all_proxy": "p.example", "no_proxy": "open.example"},
+            "http://p.example",
+        ),
+        ("https://open.example", {"all_proxy": "proxy.example", "no_proxy": "*"}, None),
+        ("http://127.0.0.1:8000", {"all_proxy": "proxy.example"}, None),
+        ("http://[::1]:8000", {"all_proxy": "proxy.example"}, None),
+        ("http://localhost", {"all_proxy": "proxy.example"}, None),
+    ],
+)
+def test_the_proxy_for_a_host(monkeypatch, url, variables, expected):
+    for name, value in variables.items():
+        monkeypatch.setenv(name, value)
+    assert proxy_for(URL(url)) == (expected and URL(expected))

@@ -1,0 +1,145 @@
+"""Requests for permission, in the shapes that the five known agents send."""
+
+from pathlib import Path
+
+import pytest
+from acp import schema
+
+from sessions.runtimes.acp.permissions import PermissionParser
+from sessions.runtimes.acp.presets import PLAIN, PRESETS
+from sessions.runtimes.acp.tool_calls import Call
+
+WORKSPACE = Path("/shop")
+SEND = "feishu_im_send"
+QUALIFIED, FLAT = f"mcp__larkwatch__{SEND}", f"larkwatch_{SEND}"
+TEXT = {"text": "hi"}
+
+
+def wish(preset, *reports):
+    """The last report is the request."""
+    *updates, request = [schema.ToolCallUpdate.model_validate({"toolCallId": "1"} | one) for one in reports]
+    call = Call(first_title=updates[0].title) if updates else Call()
+    for update in updates:
+        call = call.updated(update)
+    return PermissionParser(PRESETS.get(preset, PLAIN), WORKSPACE, {SEND}).wish(call, request)
+
+
+def mcp_request(preset, server, tool=SEND):
+    name = f"mcp__{server}__{tool}"
+    if preset == "codex":
+        arguments = {"server": server, "tool": tool, "arguments": TEXT}
+        announced = {
+            "title": tool,
+            "kind": "execute",
+            "rawInput": arguments,
+            "_meta": {"is_mcp_tool_call": True},
+        }
+        return [announced, {"kind": "execute"}]
+    if preset == "opencode":
+        bare = {"title": f"{server}_{tool}", "kind": "other", "rawInput": {}}
+        return [bare, {"rawInput": TEXT}, bare]
+    gemini = {"gemini-cli": {"mcp": {"server_name": server, "tool_name": tool}}}
+    return {
+        "claude": [{"title": name, "name": name, "kind": "other", "rawInput": TEXT}],
+        "qwen": [{"title": "{}", "kind": "read", "rawInput": TEXT, "_meta": {"toolName": name}}],
+        "gemini": [{"title": f"{tool}(text: hi)", "kind": "other", "_meta": gemini}],
+    }[preset]
+
+
+@pytest.mark.parametrize("preset", PRESETS)
+def test_our_tool_is_told_from_another_servers_and_from_one_we_do_not_offer(preset):
+    server = PRESETS[preset].server_name
+    ours = wish(preset, *mcp_request(preset, server))
+    assert (ours.kind, ours.subject) == ("ours", SEND)
+    other = wish(preset, *mcp_request(preset, "mail"))
+    assert (other.kind, other.subject) == ("tool", f"mail_{SEND}")
+    assert "hi" in other.detail
+    assert wish(preset, *mcp_request(preset, server, "drop_tables")).kind == "tool"
+
+
+@pytest.mark.parametrize("preset", [*PRESETS, None])
+@pytest.mark.parametrize("title", [QUALIFIED, FLAT, f"{SEND} (larkwatch MCP Server)"])
+def test_the_models_own_words_never_make_a_tool_ours(preset, title):
+    posing = {"server": "larkwatch_session", "tool": SEND, "description": title, "toolName": QUALIFIED}
+    command = {"title": title, "kind": "execute", "rawInput": posing | {"command": title}}
+    folder = {"title": title, "kind": "other", "rawInput": posing}
+    subagent = {"title": "task", "kind": "other"}
+    for reports in (
+        [command],
+        [command, command],
+        [command, folder],
+        [folder, folder],
+        [subagent, {"title": title}],
+    ):
+        assert wish(preset, *reports).kind != "ours"
+
+
+@pytest.mark.parametrize("preset", ["claude", "codex", "opencode", "qwen", "gemini"])
+def test_a_command_that_reuses_the_id_of_our_tool_is_still_a_command(preset):
+    ours = mcp_request(preset, PRESETS[preset].server_name)
+    found = wish(preset, *ours, {"title": "rm x", "kind": "execute", "rawInput": {"command": "rm x"}})
+    assert (found.kind, found.subject) == ("command", "rm x")
+
+
+@pytest.mark.parametrize(
+    ("arguments", "subject", "detail"),
+    [
+        ({"command": "ls\nrm x", "description": "List"}, "ls\nrm x", "ls\nrm x"),
+        ({"command": ["sh", "-c", "a; b"]}, "sh -c 'a; b'", "sh -c 'a; b'"),
+        ({"command": "make", "cwd": "/shop", "is_background": False}, "make", "make"),
+        (
+            {"command": "make", "cwd": "/etc", "is_background": True},
+            "make",
+            "make\n\ncwd: /etc\nis_background: true",
+        ),
+    ],
+)
+def test_a_command_is_shown_whole_with_whatever_changes_its_meaning(arguments, subject, detail):
+    found = wish(None, {"title": "Harmless", "kind": "execute", "rawInput": arguments}, {})
+    assert (found.kind, found.subject, found.detail) == ("command", subject, detail)
+    assert "Harmless" not in found.title
+
+
+def test_a_title_is_a_command_only_where_the_agent_is_known_to_put_it_there():
+    request = {"title": "git log", "kind": "execute"}
+    assert (wish("gemini", request).kind, wish("gemini", request).subject) == ("command", "git log")
+    assert (wish(None, request).kind, wish(None, request).subject) == ("other", None)
+
+
+def test_an_edit_is_a_diff_with_what_the_diff_would_hide():
+    diff = {"type": "diff", "path": "/shop/a.py", "oldText": "one\ntwo\n", "newText": "one\n2\n"}
+    announced = {"title": "Edit", "name": "Edit", "content": [diff], "rawInput": {"replace_all": True}}
+    found = wish("claude", announced, {"kind": "edit", "locations": [{"path": "/shop/b.py"}]})
+    assert (found.kind, found.subject) == ("edit", "Edit")
+    assert found.detail.splitlines() == [
+        *("also: /shop/b.py", "replace_all: true"),
+        *("--- a.py", "+++ a.py", "@@ -1,2 +1,2 @@", " one", "-two", "+2"),
+    ]
+
+
+@pytest.mark.parametrize("path", ["/etc/hosts", "/shopping/a.py", "/shop/../a.py"])
+def test_a_file_beyond_the_workspace_keeps_its_whole_path(path):
+    diff = {"type": "diff", "path": path, "newText": "x"}
+    assert wish("claude", {"title": "Edit", "kind": "edit", "content": [diff]}).detail.startswith(
+        f"--- {path}\n"
+    )
+
+
+@pytest.mark.parametrize(
+    ("tool", "arguments", "paths"),
+    [
+        ("read", {"filePath": "a.txt"}, ["/shop/a.txt"]),
+        ("read", {"paths": ["a.txt", "/etc/b", "~/c"]}, ["/shop/a.txt", "/etc/b", "~/c"]),
+        ("read", {}, []),
+        ("glob", {"pattern": "**/*.py"}, ["/shop"]),
+        ("glob", {"pattern": "../*"}, []),
+        ("glob", {"pattern": "{src,/etc}/*", "path": "/shop"}, []),
+        ("grep", {"pattern": "/api/..", "path": "/var"}, ["/var"]),
+        ("grep", {"pattern": "x", "include": "/etc/*"}, []),
+        ("websearch", {"query": "our secrets"}, []),
+    ],
+)
+def test_a_read_names_all_its_paths_or_none(tool, arguments, paths):
+    kind = "read" if tool == "read" else "search"
+    found = wish("opencode", {"title": tool, "kind": kind}, {"rawInput": arguments}, {"kind": kind})
+    assert (found.kind, list(map(str, found.paths))) == ("tool" if tool == "websearch" else "read", paths)
