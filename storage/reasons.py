@@ -31,6 +31,8 @@ class Reason(StrEnum):
     COMMENTS_NOT_READY = auto()
     HOOK_CALL_REFUSED = auto()
     HOOK_REFUSED = auto()
+    HOOK_PING = auto()
+    HOOK_EVENT_UNWANTED = auto()
     # Messages.
     OWN_MESSAGE = auto()
     NOT_A_PERSON = auto()

@@ -353,4 +353,8 @@ class Migration(migrations.Migration):
             options={"table": "turn_diff", "app": "models", "pk_attr": "id"},
             bases=["Model"],
         ),
+        *(
+            ops.AddField("Hook", name, fields.TextField(null=True))
+            for name in ("secret_env", "events", "prompt")
+        ),
     ]

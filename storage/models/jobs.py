@@ -110,6 +110,12 @@ class Hook(Model):
     created_for = fields.optional_identifier()
     created_at = fields.InstantField()
     cancelled_at = fields.optional_instant()
+    secret_env = fields.optional_text()
+    """The name of the stored key or variable with which each call must be signed."""
+    events = fields.optional_text()
+    """The names of the only events that it acts on, separated by commas."""
+    prompt = fields.optional_text()
+    """With one, each call runs as a task of its own."""
 
     calls = BigIntField(default=0)
     last_called_at = fields.optional_instant()

@@ -80,6 +80,14 @@ DECISIONS: dict[str, LocalizedText] = {
     Reason.HOOK_REFUSED: LocalizedText(
         en="Refused, and no job was started: {detail}", zh="已拒绝，没有启动任务：{detail}"
     ),
+    Reason.HOOK_PING: LocalizedText(
+        en="Accepted, and nobody was woken: a ping only tests the hook.",
+        zh="已接收，没有唤醒任何会话：ping 只用于测试 Hook。",
+    ),
+    Reason.HOOK_EVENT_UNWANTED: LocalizedText(
+        en="Accepted, and nobody was woken: the hook did not ask for this event ({detail}).",
+        zh="已接收，没有唤醒任何会话：Hook 没有订阅这个事件（{detail}）。",
+    ),
     # Messages.
     Reason.OWN_MESSAGE: LocalizedText(
         en="Ignored: it is the bot's own message.", zh="已忽略：这是机器人自己发的消息。"
