@@ -20,7 +20,7 @@ from handlers.agents.session_scope import scope_of
 from handlers.base.services import Services
 from sessions.hosted.host import Host
 from sessions.hosted.pool import AgentPool, SessionProviders
-from sessions.hosted.runner import TurnServices
+from sessions.hosted.turn_services import TurnServices
 from sessions.runtimes.contract import OurTool, OurTools
 from storage.models import Session, Turn
 

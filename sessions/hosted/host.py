@@ -7,7 +7,8 @@ from contextlib import suppress
 from datetime import datetime
 from functools import partial
 
-from sessions.hosted.runner import TurnRunner, TurnServices
+from sessions.hosted.runner import TurnRunner
+from sessions.hosted.turn_services import TurnServices
 from sessions.hosted.turns import TurnOutcome
 from sessions.mailbox.store import HOSTED_MAIL
 from storage.db import sql

@@ -12,7 +12,6 @@ from functools import partial
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any, Literal
-from uuid import uuid4
 
 from acp import PROTOCOL_VERSION, RequestError, schema
 from acp.connection import Connection
@@ -21,7 +20,6 @@ from pydantic import ValidationError
 from core.lenient_json import json_at
 from sessions.runtimes.acp import attachments
 from sessions.runtimes.acp.background import (
-    CLAUDE_SESSION_META,
     OPENING_UPDATES,
     QWEN_INITIALIZE_META,
     QWEN_START,
@@ -29,24 +27,25 @@ from sessions.runtimes.acp.background import (
     OwnTurn,
 )
 from sessions.runtimes.acp.child import Child
-from sessions.runtimes.acp.commands import commands_of, prepare
+from sessions.runtimes.acp.commands import prepare
 from sessions.runtimes.acp.conversations import list_conversations
+from sessions.runtimes.acp.costs import CostMeter
 from sessions.runtimes.acp.failures import Failures
 from sessions.runtimes.acp.mcp_servers import servers_for
+from sessions.runtimes.acp.offers import OfferTracker
 from sessions.runtimes.acp.options import PLAN, Options
 from sessions.runtimes.acp.permissions import PermissionParser
 from sessions.runtimes.acp.presets import preset_of
 from sessions.runtimes.acp.program import Program, program_for
+from sessions.runtimes.acp.session import AgentSession
 from sessions.runtimes.acp.turn import CANCELLED, Turn
 from sessions.runtimes.contract import (
     COMPACT,
     AgentFailure,
-    Fault,
     LaunchSpec,
     Offers,
     Prompt,
     Remark,
-    RunningCost,
     StopReason,
     TurnHost,
 )
@@ -56,10 +55,6 @@ from sessions.runtimes.terminal import TerminalHistory
 logger = logging.getLogger(__name__)
 
 START_SECONDS = 180.0
-COMMAND_LIST_SECONDS = 5.0
-MAX_COST = 1e9
-"""A total beyond this is nonsense, and its millionths might not fit a column."""
-FORK = "session/fork"
 INITIALIZE_PARAMS = {
     "protocolVersion": PROTOCOL_VERSION,
     "clientInfo": {"name": "larkwatch", "version": version("larkwatch")},
@@ -84,25 +79,19 @@ class AcpAgent:
         self._interpreter = PermissionParser(
             self._preset, launch.workspace, {tool.name for tool in launch.tools.listed}
         )
+        self._session = AgentSession(launch, self._preset, self._failures, self._request)
+        self._offers = OfferTracker(self._preset, launch.clock)
+        self._cost = CostMeter(launch, self._preset)
         self._child: Child | None = None
         self._connection: Connection | None = None
         self._options: Options | None = None
         self._turn: Turn | None = None
         self._asking_mode: str | None = None
-        self._session_id = ""
         self._is_prompted = False
         self._takes_images = False
-        self._is_instructed = False
-        self._is_restricted = launch.confinement.isolation == "restricted"
-        self._memory = launch.memory
         self._remarks: list[Remark] = []
-        self._commands = commands_of((), self._preset.commands)
         self._environment: Mapping[str, str] = {}
-        self._commands_listed = asyncio.Event()
-        self._reported_offers: Offers | None = None
         self._chosen: tuple[str | None, str | None] = (None, None)
-        self._cost_at_start: float | None = None
-        self._cost_series: str | None = None
         self._has_had_a_prompt = False
         self._is_answered = False
         self._advertises_steering = False
@@ -140,11 +129,8 @@ class AcpAgent:
         return [choice.value for choice in self._options.offered(category)] if self._options else []
 
     async def offers(self) -> Offers:
-        clock = self._launch.clock
-        if not self._commands_listed.is_set():
-            await clock.wait(self._commands_listed, until=clock.after(COMMAND_LIST_SECONDS))
-            self._commands_listed.set()
-        return self._offers()
+        await self._offers.wait_for_commands()
+        return self._offers.current(self._options)
 
     async def start(self) -> None:
         async with self._starting() as (abilities, program):
@@ -153,8 +139,12 @@ class AcpAgent:
             servers, self._remarks = await asyncio.to_thread(
                 servers_for, self._launch, self._preset, program.environment, speaks_http=speaks_http
             )
-            await self._configure(await self._open(abilities, servers))
-            await self._find_saved_cost()
+            opened = await self._session.open(abilities, servers)
+            self._remarks += self._session.remarks
+            if self._session.is_new:
+                self._cost.start_at(0.0)
+            await self._configure(opened)
+            await self._cost.find_saved(self._environment, self._session.id)
 
     async def list_conversations(self, folder: Path | None, ours: Collection[str]) -> TerminalHistory:
         """In place of `start`: ask for the agent's conversations, and open none. Raises `AgentFailure`."""
@@ -196,7 +186,7 @@ class AcpAgent:
             await self._finish_own_turn()
 
     async def steer(self, prompt: Prompt) -> bool:
-        params = {"sessionId": self._session_id, "prompt": await self._blocks(prompt)}
+        params = {"sessionId": self._session.id, "prompt": await self._blocks(prompt)}
         if not (turn := self._prompted_turn) or turn.is_withdrawn:
             return False
         turn.has_several_answers = True
@@ -226,7 +216,7 @@ class AcpAgent:
     async def interrupt(self) -> None:
         # Before the open questions are answered, or the agent would carry on as after a denial.
         if (self._is_prompted or self._own_turn) and self._child:
-            params = {"sessionId": self._session_id}
+            params = {"sessionId": self._session.id}
             await self._child.send({"jsonrpc": "2.0", "method": "session/cancel", "params": params})
         for turn in filter(None, [self._turn, self._own_turn.turn if self._own_turn else None]):
             turn.withdraw_questions()
@@ -269,97 +259,21 @@ class AcpAgent:
         self._takes_images = bool(abilities.prompt_capabilities and abilities.prompt_capabilities.image)
         return abilities
 
-    async def _open(self, abilities: schema.AgentCapabilities, servers: list[dict[str, Any]]) -> Any:
-        """Resume the remembered session, else begin one. Replayed updates are ignored, as no turn is under way."""
-        place: dict[str, Any] = {"cwd": str(self._launch.workspace), "mcpServers": servers}
-        is_claude = json_at(abilities.field_meta, "claudeCode") is not None
-        if meta := {**self._preset.session_meta, **(CLAUDE_SESSION_META if is_claude else {})}:
-            place["_meta"] = meta
-        offered = abilities.session_capabilities or schema.SessionCapabilities()
-        # Codex refuses to resume what a terminal holds, and a fork then keeps the context.
-        ways = {"session/resume": offered.resume, "session/load": abilities.load_session, FORK: offered.fork}
-        from_terminal = bool(self._memory.get("from_terminal"))
-        if from_terminal and offered.fork:
-            # Nothing tells whether the terminal still holds it, and two writers would lose each other's turns.
-            ways = {FORK: offered.fork}
-        remembered, was_instructed = self._memory.get("session_id"), bool(self._memory.get("instructed"))
-        # A restricted agent has a HOME of its own, and nothing passes between that and the user's.
-        if bool(self._memory.get("restricted")) != self._is_restricted:
-            remembered = None
-        failure = None
-        for method in (method for method, is_offered in ways.items() if is_offered and remembered):
-            try:
-                opened = await self._request(method, place | {"sessionId": remembered})
-            except RequestError as error:
-                failure = self._failures.of_error(error)
-                if failure.fault != Fault.AGENT_ERROR:
-                    raise  # The context is still there once the login or the network is.
-                logger.warning("%s failed for %s: %s", method, self._launch.marker, failure)
-            else:
-                self._session_id = str(remembered)
-                self._is_instructed = was_instructed and not self._memory.get("compacted")
-                if method == FORK:
-                    self._session_id = schema.ForkSessionResponse.model_validate(opened).session_id
-                    self._remarks += [] if from_terminal else [Remark("context_forked")]
-                return opened
-        if from_terminal and failure:
-            raise AgentFailure(
-                Fault.AGENT_ERROR,
-                f"The terminal's conversation could not be opened: retry, or send /sessions or /new. {failure}",
-            )
-        if was_instructed or from_terminal:
-            self._remarks.append(Remark("context_lost"))
-        opened = await self._request("session/new", place)
-        self._session_id = schema.NewSessionResponse.model_validate(opened).session_id
-        self._cost_at_start = 0.0
-        return opened
-
     async def _configure(self, opened: Any) -> None:
         """Set the model, then the effort, then the mode. The model decides the efforts, and may change the mode."""
         profile = self._launch.profile
         described = schema.LoadSessionResponse.model_validate(opened or {})
-        self._options = options = Options(self._request, self._session_id, described)
+        self._options = options = Options(self._request, self._session.id, described)
         await self._prefer(
             options, None if self._preset.model_flag else profile.model, profile.reasoning_effort
         )
         if self._asking_mode:
             await options.require_mode(self._asking_mode)
 
-    async def _find_saved_cost(self) -> None:
-        if not (saved_cost := self._preset.saved_cost):
-            return
-        self._cost_series = uuid4().hex
-        try:
-            # A restricted agent's conversation has never been in a terminal.
-            is_fresh = self._is_restricted or self._cost_at_start is not None
-            self._cost_at_start = (
-                0.0 if is_fresh else await asyncio.to_thread(saved_cost, self._environment, self._session_id)
-            )
-        except (OSError, ValueError) as error:
-            logger.warning("The cost of %s's next turn will be unknown: %s", self._launch.marker, error)
-
     async def _prefer(self, options: Options, model: str | None, effort: str | None) -> None:
         for category, wanted in (("model", model), ("thought_level", effort)):
             if wanted and (remark := await options.prefer(category, wanted)):
                 self._remarks.append(remark)
-
-    def _offers(self) -> Offers:
-        options = self._options
-        assert options, "start() comes first"
-        return Offers(
-            self._commands,
-            models=options.offered("model"),
-            efforts=options.offered("thought_level"),
-            model=options.current("model"),
-            effort=options.current("thought_level"),
-            can_plan=options.can_plan,
-            is_planning=options.is_planning,
-        )
-
-    def _report_offers(self, turn: Turn) -> None:
-        if (offers := self._offers()) != self._reported_offers:
-            self._reported_offers = offers
-            turn.take(offers)
 
     async def _run(self, turn: Turn, prompt: Prompt, host: TurnHost) -> StopReason:
         assert self._options, "start() comes first"
@@ -373,7 +287,7 @@ class AcpAgent:
         await self._options.require_planning(prompt.plans, self._asking_mode)
         if prompt.plans and not self._options.can_plan:
             self._remarks.append(Remark("no_plan_mode"))
-        self._report_offers(turn)
+        self._offers.report(self._options, turn)
         while self._remarks:
             host.report(self._remarks.pop(0))
         if prompt.command:
@@ -383,9 +297,9 @@ class AcpAgent:
             if request and not await turn.permit(request):
                 return "cancelled"
             prompt = replace(prompt, text=text)
-        instructions = "" if self._is_instructed or prompt.command else self._launch.instructions
+        instructions = "" if self._session.is_instructed or prompt.command else self._launch.instructions
         blocks = await self._blocks(prompt, instructions)
-        await self._remember()
+        await self._session.remember()
         if turn.is_withdrawn:
             return "cancelled"
         # The agent would mix this turn with one that it has just begun, so the host gets both.
@@ -393,7 +307,7 @@ class AcpAgent:
         self._background.end_turn()
         self._is_prompted = self._has_had_a_prompt = True
         mode = self._options.mode
-        answer = await self._request("session/prompt", {"sessionId": self._session_id, "prompt": blocks})
+        answer = await self._request("session/prompt", {"sessionId": self._session.id, "prompt": blocks})
         while self._later_prompts:  # One that came just too late to be injected runs on its own.
             answer = await self._later_prompts.pop(0)
         self._is_answered = True
@@ -406,14 +320,14 @@ class AcpAgent:
             await self._options.require_mode(mode)
         # An early cancel may have dropped the prompt, and a summary may have left the instructions out.
         was_taken = response.stop_reason != "cancelled"
-        self._is_instructed |= was_taken and not prompt.command
-        await self._remember()
+        self._session.is_instructed |= was_taken and not prompt.command
+        await self._session.remember()
         compacts = was_taken and prompt.command and prompt.command.name == COMPACT.name
         if compacts and self._preset.commands.compacts_unlisted:  # It reports that no more than it lists it.
             host.report(Remark("context_compacted"))
         if turn.was_compacted or compacts:
-            self._is_instructed = False
-            await self._remember()
+            self._session.is_instructed = False
+            await self._session.remember()
         if response.stop_reason == "refusal":
             raise self._failures.of_refusal()
         return STOP_REASONS.get(response.stop_reason, "finished")
@@ -425,19 +339,6 @@ class AcpAgent:
                 await asyncio.to_thread(attachments.file_block, file, takes_images=self._takes_images)
             )
         return blocks
-
-    async def _remember(self) -> None:
-        """Store what is needed to resume. `instructed` also tells that the session has a context to lose."""
-        is_same = self._memory.get("session_id") == self._session_id
-        instructed = self._is_instructed or (is_same and bool(self._memory.get("instructed")))
-        memory = {"session_id": self._session_id, "instructed": instructed}
-        if instructed and not self._is_instructed:
-            memory["compacted"] = True
-        if self._is_restricted:
-            memory["restricted"] = True
-        if memory != self._memory:
-            await self._launch.remember(memory)
-            self._memory = memory
 
     async def _request(self, method: str, params: dict[str, Any]) -> Any:
         assert self._connection, "start() comes first"
@@ -454,7 +355,7 @@ class AcpAgent:
             more = self._prompted_turn and await self._prompted_turn.take_follow_up()
             items = [{"content": await self._blocks(more)}] if more else []
             return {"items": items, "hasQueuedPrompt": False}
-        self._background.take(method, params, self._session_id)
+        self._background.take(method, params, self._session.id)
         if method == QWEN_START:
             return {"accepted": True}
         if not is_notification:
@@ -473,32 +374,24 @@ class AcpAgent:
             logger.debug("An update from %s is of a kind that we do not know", self._launch.marker)
             notification = None
         # Another session's would be a subagent's, which is no part of the answer. Ours may come before its id does.
-        is_ours = notification and self._session_id in ("", notification.session_id)
+        is_ours = notification and self._session.id in ("", notification.session_id)
         update = notification.update if notification and is_ours else None
         if self._options and isinstance(update, schema.ConfigOptionUpdate):
             self._options.take(update.config_options)
         elif self._options and isinstance(update, schema.CurrentModeUpdate):
             self._options.mode = update.current_mode_id
         elif isinstance(update, schema.AvailableCommandsUpdate):
-            self._commands = commands_of(update.available_commands, self._preset.commands)
-            self._commands_listed.set()
+            self._offers.take(update)
         cost = update.cost if isinstance(update, schema.UsageUpdate) else None
         if cost and not self._has_had_a_prompt:
-            self._cost_at_start = cost.amount
+            self._cost.start_at(cost.amount)
         if turn := self._recipient(may_open=isinstance(update, OPENING_UPDATES)):
             turn.take(update)
-            if cost and 0 <= cost.amount < MAX_COST:
-                turn.take(
-                    RunningCost(
-                        self._cost_series or self._session_id,
-                        cost.amount,
-                        cost.currency[:20],
-                        self._cost_at_start,
-                    )
-                )
+            if cost and (reading := self._cost.reading(cost, self._session.id)):
+                turn.take(reading)
         changes_options = isinstance(update, schema.ConfigOptionUpdate | schema.CurrentModeUpdate)
         if self._turn and (changes_options or isinstance(update, schema.AvailableCommandsUpdate)):
-            self._report_offers(self._turn)
+            self._offers.report(self._options, self._turn)
         # Before a prompt we set the options ourselves. After one, the agent may be in a turn of its own.
         may_be_working = self._is_prompted or (self._has_had_a_prompt and not self._turn)
         if changes_options and may_be_working and not self._restoring:

@@ -80,7 +80,7 @@ async def test_a_command_that_is_not_passed_on_says_why(hosted, mei, typed, why)
 
 
 async def test_an_agent_that_lists_no_commands_says_that_it_cannot_compact(hosted, mei, monkeypatch):
-    monkeypatch.setattr("sessions.runtimes.acp.agent.COMMAND_LIST_SECONDS", 0)
+    monkeypatch.setattr("sessions.runtimes.acp.offers.COMMAND_LIST_SECONDS", 0)
     await hosted.start("coder", flags=["--no-commands"])
     assert "no such command" in (await hosted.ask(mei, "/compact")).text
 
