@@ -284,19 +284,27 @@ class FeishuClient:
         topic_mode = chat.get("chat_mode") == "topic" or chat.get("group_message_type") == "thread"
         return ChatInfo(as_text(chat.get("name")), topic_mode, chat.get("chat_mode") in ("group", "topic"))
 
+    async def groups(self) -> dict[str, str]:
+        """The names of the groups that the bot is in, by chat id, the most recently active first."""
+        items = await self._all_items("list_chats", f"{IM}/chats", {"sort_type": "ByActiveTimeDesc"})
+        live = (one for one in items if one.get("chat_status") not in ("dissolved", "dissolved_save"))
+        return {chat_id: as_text(one.get("name")) for one in live if (chat_id := as_text(one.get("chat_id")))}
+
     async def chat_members(self, chat_id: str) -> dict[str, str]:
         """The names of a chat's members, by open id. Feishu leaves bots out."""
         path = f"{IM}/chats/{path_segment(chat_id)}/members"
-        query = {"member_id_type": "open_id", "page_size": "100"}
-        names: dict[str, str] = {}
+        items = await self._all_items("chat_members", path, {"member_id_type": "open_id"})
+        return {who: as_text(one.get("name")) for one in items if (who := as_text(one.get("member_id")))}
+
+    async def _all_items(self, name: str, path: str, query: dict[str, str]) -> list[JsonObject]:
+        query = query | {"page_size": "100"}
+        items: list[JsonObject] = []
         while True:
-            data = _data(await self.calls.read(Request("chat_members", "GET", path, query)))
-            for member in map(as_object, as_list(data.get("items"))):
-                if open_id := as_text(member.get("member_id")):
-                    names[open_id] = as_text(member.get("name"))
+            data = _data(await self.calls.read(Request(name, "GET", path, query)))
+            items += map(as_object, as_list(data.get("items")))
             page_token = _next_page(data)
             if not page_token or page_token == query.get("page_token"):
-                return names
+                return items
             query = query | {"page_token": page_token}
 
     async def chat_bots(self, chat_id: str) -> dict[str, str]:

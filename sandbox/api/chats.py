@@ -6,10 +6,32 @@ from sandbox.errors import ApiError
 from sandbox.state.chats import Chat
 from sandbox.wire import Json
 
-routes = Routes("/open-apis/im/v1/chats/")
+routes = Routes("/open-apis/im/v1/")
 
 
-@routes("get_chat", "GET {chat_id}", scopes.CHAT)
+@routes("list_chats", "GET chats", scopes.CHAT)
+async def list_chats(request: Request) -> Json:
+    tenant = request.tenant
+    groups = [chat for chat in tenant.chats.values() if tenant.bot in chat.members and not chat.private]
+    order = request.choice("sort_type", "ByCreateTimeAsc", "ByActiveTimeDesc", default="ByCreateTimeAsc")
+    if order == "ByActiveTimeDesc":
+        position = {message_id: index for index, message_id in enumerate(tenant.messages)}
+        groups.sort(key=lambda chat: -position[chat.messages[-1].id] if chat.messages else 1)
+    found, paging = request.page(groups, range(len(groups)), 100)
+    items = [
+        {
+            "chat_id": chat.id,
+            "name": chat.name,
+            "external": False,
+            "tenant_key": tenant.key,
+            "chat_status": "dissolved" if chat.disbanded else "normal",
+        }
+        for chat in found
+    ]
+    return paging | {"items": items}
+
+
+@routes("get_chat", "GET chats/{chat_id}", scopes.CHAT)
 async def get_chat(request: Request) -> Json:
     tenant = request.tenant
     chat = _chat(request, as_outsider=tenant.quirks.outsiders_see_chat)
@@ -31,7 +53,7 @@ async def get_chat(request: Request) -> Json:
     return {**outline, **mode, **owner, "chat_type": "private", "external": False, "tenant_key": tenant.key}
 
 
-@routes("members", "GET {chat_id}/members", scopes.MEMBERS)
+@routes("members", "GET chats/{chat_id}/members", scopes.MEMBERS)
 async def members(request: Request) -> Json:
     people = [member for member in _chat(request).members if not member.is_bot]
     found, paging = request.page(people, range(len(people)), 100)
@@ -47,7 +69,7 @@ async def members(request: Request) -> Json:
     return paging | {"items": items, "member_total": len(people)}
 
 
-@routes("bots", "GET {chat_id}/members/bots", scopes.MEMBERS)
+@routes("bots", "GET chats/{chat_id}/members/bots", scopes.MEMBERS)
 async def bots(request: Request) -> Json:
     found = (member for member in _chat(request).members if member.is_bot)
     return {"items": [{"bot_id": bot.open_id, "bot_name": bot.name} for bot in found]}

@@ -18,7 +18,7 @@ from feishu.events import Click
 from handlers.access.group_changes import get_or_create_group, save_settings
 from handlers.access.group_settings import find_group, own_settings, resolve_group_expert, watch_settings
 from handlers.admin.menu.bot_settings import NOT_SAVED, SAVED
-from handlers.admin.menu.lookups import Lookup, known_members, known_models, models_lookup, request_lookup
+from handlers.admin.menu.lookups import Lookup, known_models, models_lookup, request_lookup
 from handlers.admin.menu.validation import draft_of, edit_conflicts, settings_from
 from handlers.admin.menu.views import (
     group_view,
@@ -32,6 +32,7 @@ from handlers.base.clicks import unknown_card
 from handlers.base.directory import private_chat_with
 from handlers.base.feature import ClickResult
 from handlers.base.identity import Identity
+from handlers.base.listings import known_members
 from handlers.base.services import Services
 from handlers.chat.conversations import hand_over_top_level
 from sessions.runtimes.model_options import USUAL_EFFORTS

@@ -3,22 +3,18 @@
 import logging
 from functools import partial
 
-from core.clock import Clock
 from core.experts import Profile
 from core.secret_store import SecretStore
-from feishu.client import FeishuClient
-from feishu.errors import FeishuError
 from handlers.admin.menu.group_editor import redraw_waiting_forms
 from handlers.admin.menu.lookups import (
     LOOKUPS,
     REQUEST_PREFIX,
     Lookup,
-    MemberList,
     ModelList,
-    known_members,
     known_models,
 )
 from handlers.admin.menu.model_command import redraw_waiting_pickers
+from handlers.base.listings import list_members
 from handlers.base.services import Services
 from sessions.runtimes.contract import AgentFailure
 from sessions.runtimes.model_options import model_options_of
@@ -32,7 +28,7 @@ from storage.repositories import facts
 log = logging.getLogger(__name__)
 
 MAX_CONCURRENT_LOOKUPS = 3
-TIMEOUT_SECONDS = {"acp": 60, "model": 15, "members": 30}
+TIMEOUT_SECONDS = {"acp": 60, "model": 15}
 
 
 async def run_lookups(services: Services) -> None:
@@ -72,7 +68,7 @@ async def _look_up(services: Services, lookup: Lookup) -> None:
     found = await (
         _models(services, lookup)
         if lookup.runtime
-        else _members(services.clock, services.feishu, lookup.chat_id)
+        else list_members(services.clock, services.feishu, lookup.chat_id)
     )
     if found.problem:
         log.info("Could not list the %s: %s", lookup.key, found.problem)
@@ -109,12 +105,3 @@ async def _models(services: Services, lookup: Lookup) -> ModelList:
         )
     efforts = known.efforts | {lookup.model: offers.efforts}
     return ModelList(names=offers.models, efforts=efforts, listed_at=services.clock.now())
-
-
-async def _members(clock: Clock, feishu: FeishuClient, chat_id: str) -> MemberList:
-    try:
-        async with clock.timeout(TIMEOUT_SECONDS["members"]):
-            return MemberList(names=await feishu.chat_members(chat_id), listed_at=clock.now())
-    except (FeishuError, TimeoutError) as error:
-        problem = str(error) or "Feishu was too slow."
-        return (await known_members(chat_id)).model_copy(update={"problem": problem})

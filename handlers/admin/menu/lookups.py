@@ -6,6 +6,7 @@ from pydantic import BaseModel
 
 from cards.admin.group_draft import ExecutionDraft
 from core.config.settings import Settings
+from handlers.base.listings import MEMBERS_PREFIX
 from storage.db.transaction import Transaction
 from storage.repositories import facts
 
@@ -22,13 +23,6 @@ class ModelList(BaseModel, frozen=True):
     problem: str | None = None
 
 
-class MemberList(BaseModel, frozen=True):
-    names: dict[str, str] = {}
-    """The members' names, by open id."""
-    listed_at: datetime | None = None
-    problem: str | None = None
-
-
 class Lookup(BaseModel, frozen=True):
     """A request for a list: a runtime's models if `runtime` is set, or else a group's members."""
 
@@ -38,7 +32,7 @@ class Lookup(BaseModel, frozen=True):
 
     @property
     def key(self) -> str:
-        return f"models of {self.runtime}" if self.runtime else f"members of {self.chat_id}"
+        return f"models of {self.runtime}" if self.runtime else MEMBERS_PREFIX + self.chat_id
 
     @property
     def request_key(self) -> str:
@@ -58,10 +52,6 @@ def models_lookup(settings: Settings, draft: ExecutionDraft) -> Lookup | None:
 
 async def known_models(lookup: Lookup) -> ModelList:
     return await facts.get(lookup.key, ModelList) or ModelList()
-
-
-async def known_members(chat_id: str) -> MemberList:
-    return await facts.get(Lookup(chat_id=chat_id).key, MemberList) or MemberList()
 
 
 async def request_lookup(tx: Transaction, lookup: Lookup) -> None:

@@ -25,9 +25,9 @@ from handlers.access.group_settings import (
     with_overrides,
 )
 from handlers.access.people import is_blocked
-from handlers.admin.menu.lookups import known_members
 from handlers.admin.status import current_status
 from handlers.base.identity import Identity
+from handlers.base.listings import known_members
 from handlers.base.quota_report import describe_quota
 from handlers.base.services import Services
 from handlers.chat.expert_reach import reach_for_others, reach_of

@@ -1,6 +1,5 @@
 """Adding, listing and removing monitors. Only the owner may, since a monitor puts its group on watch."""
 
-import unicodedata
 from ipaddress import ip_address
 from urllib.parse import urlsplit
 
@@ -15,7 +14,8 @@ from core.operation import Arguments, Result
 from feishu.errors import FeishuError
 from handlers.access.group_changes import enrol, get_or_create_group
 from handlers.access.group_settings import find_group, resolve_watch_expert, watch_settings, with_overrides
-from handlers.base.directory import chats_named, names_of, remember_group_chat
+from handlers.base.directory import names_of, remember_group_chat
+from handlers.base.names import folded, resolve_name
 from handlers.base.readiness import write_with_readiness
 from handlers.base.secret_urls import new_secret, url_with_secret
 from handlers.base.services import Services
@@ -41,10 +41,6 @@ NAME_TAKEN = LocalizedText(
 TOO_MANY = LocalizedText(
     en="This group has {most} monitors already: remove one first.",
     zh="本群已有 {most} 个监控，请先移除一个。",
-)
-NO_SUCH_CHAT = LocalizedText(
-    en="No single group is known as {chat}: give its id, which starts with oc_ and is in the group's Feishu settings.",
-    zh="找不到唯一名为{chat}的群，请使用群 ID（以 oc_ 开头，可在飞书的群设置里查看）。",
 )
 CANNOT_SEE_CHAT = LocalizedText(
     en="Feishu did not describe that group: check its id, and that the bot is in it. {cause}",
@@ -140,7 +136,7 @@ class RemovedMonitor(Result):
 async def monitor_add(services: Services, caller: Caller, arguments: NewMonitor) -> MonitorDetails:
     """Make a secret URL to which a monitor posts its alerts for a group, and put that group on watch. With the
     name and the group of an existing monitor, it returns that one."""
-    name, chat_id = checked_name(arguments.name), await _chat_id(arguments.chat_id)
+    name, chat_id = checked_name(arguments.name), await resolve_name(services, arguments.chat_id, "group")
     try:
         async with services.clock.timeout(CHECK_SECONDS):
             chat = await services.feishu.get_chat(chat_id)
@@ -289,19 +285,5 @@ def _record(services: Services, monitor: Monitor, chat_name: str | None, lang: L
     )
 
 
-def _folded(name: str) -> str:
-    return " ".join(unicodedata.normalize("NFKC", name).casefold().split())
-
-
 async def _named(name: str) -> Monitor | None:
-    return next((one for one in await live_monitors() if _folded(one.name) == _folded(name)), None)
-
-
-async def _chat_id(typed: str) -> str:
-    chat = typed.strip().strip("\"'“”‘’")
-    if (plain := _folded(chat)).startswith("oc_") and plain.isascii() and plain.isidentifier():
-        return plain
-    found = await chats_named(chat) if chat.isprintable() else []
-    if len(found) != 1:
-        raise Refusal(NO_SUCH_CHAT.format(chat=quoted(chat)))
-    return found[0]
+    return next((one for one in await live_monitors() if folded(one.name) == folded(name)), None)
