@@ -1,6 +1,6 @@
 """When each table's rows expire. A table has a rule here, or a reason to have none.
 
-A condition is SQL about one row. It may name the three times of `Cutoffs`, and looks up other rows by an index
+A condition is SQL about one row. It may name the times of `Cutoffs`, and looks up other rows by an index
 or in a table that stays small, since it runs again within the write.
 
 By default only a rule's `bookkeeping` goes. What a person wrote, or an agent made or answered, goes only when
@@ -19,6 +19,7 @@ CARDS_KEPT = timedelta(days=15)
 """Feishu passes on a card's clicks for 14 days."""
 KEYS_KEPT = timedelta(days=90)
 """Feishu resends for about seven hours, and catching up reads at most 60 days of history."""
+AUDIT_KEPT = timedelta(days=365)
 PRUNED = "pruned"
 """The type of an event of which only the key and the decision are left."""
 GIVEN_UP = ", ".join(
@@ -36,10 +37,12 @@ class Cutoffs:
     """The cutoff for rows that a card's button may still need."""
     forgotten: datetime
     """The cutoff for rows that are needed to recognise a duplicate."""
+    unaudited: datetime
+    """The cutoff for the record of who changed what."""
 
     @classmethod
     def at(cls, now: datetime, kept: timedelta) -> "Cutoffs":
-        return cls(now - kept, now - max(kept, CARDS_KEPT), now - max(kept, KEYS_KEPT))
+        return cls(now - kept, *(now - max(kept, least) for least in (CARDS_KEPT, KEYS_KEPT, AUDIT_KEPT)))
 
     def condition_of(self, rule: "RetentionRule") -> str:
         condition = " AND ".join(f"({one})" for one in rule.conditions)
@@ -383,6 +386,8 @@ RULES = (  # What refers to a row comes before that row, so that one pass clears
         bookkeeping=_in_no_delivery(GIVEN_UP),
         rows_per_write=1,
     ),
+    RetentionRule("card_copy", ("card_copy.created_at < {unclickable}",), bookkeeping=_ALL),
+    RetentionRule("audit_entry", ("audit_entry.at < {unaudited}",)),
     RetentionRule("agent_leave", ("agent_leave.until < {old}",), bookkeeping=_ALL),
 )
 BOOKKEEPING_RULES = tuple(

@@ -24,6 +24,8 @@ OWNERS = {
     "sessions.mailbox": "mail batch",
     "sessions.attached.presence": "watcher",
     "sessions.hosted": "turn turn_diff log_entry memory approval permission_grant question task",
+    "handlers.base.admins": "card_copy",
+    "handlers.base.audit": "audit_entry",
     "handlers.base.directory": "chat",
     "handlers.base.notices": "notice",
     "handlers.base.quota": "call_count",

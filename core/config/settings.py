@@ -94,6 +94,7 @@ class Settings(BaseModel, frozen=True, extra="forbid"):
     late_after_seconds: int = Field(600, ge=60, le=31_536_000)
     private_chats: Annotated[Literal["allowed", "everyone"], BeforeValidator(_lowered)] = "allowed"
     allow_users: Annotated[tuple[OpenId, ...], BeforeValidator(_listed)] = ()
+    admins: Annotated[tuple[OpenId, ...], BeforeValidator(_listed)] = ()
     holidays: Dates = ()
     makeup_workdays: Dates = ()
     workspace_tools: Annotated[tuple[Module, ...], BeforeValidator(_groups)] = ALL_MODULES

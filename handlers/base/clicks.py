@@ -6,6 +6,7 @@ from cards.kit.actions import Action, parse_action
 from cards.kit.components import toast
 from core.language import LocalizedText
 from feishu.events import CARD_ACTION, Click
+from handlers.base.admins import is_owner_or_admin
 from handlers.base.feature import ClickHandler, ClickResult
 from handlers.base.services import Services
 from storage.db.transaction import Transaction
@@ -14,6 +15,9 @@ from storage.reasons import Reason
 from storage.repositories.inbox import Decision
 
 OWNER_ONLY = LocalizedText(en="Only the bot's owner can do that.", zh="只有机器人的所有者可以这样做。")
+OWNER_OR_ADMIN_ONLY = LocalizedText(
+    en="Only the bot's owner or an admin can do that.", zh="只有机器人的所有者或管理员可以这样做。"
+)
 WAITING_FOR_SOMEONE_ELSE = LocalizedText(
     en="This card is waiting for someone else.", zh="这张卡片在等其他人处理。"
 )
@@ -38,6 +42,17 @@ def owner_only(handle: ClickHandler) -> ClickHandler:
     ) -> ClickResult:
         if click.open_id != services.identity.owner:
             return not_a_responder(OWNER_ONLY)
+        return await handle(tx, services, event, click, action)
+
+    return on_click
+
+
+def owner_or_admin_only(handle: ClickHandler) -> ClickHandler:
+    async def on_click(
+        tx: Transaction, services: Services, event: Event, click: Click, action: Action
+    ) -> ClickResult:
+        if not is_owner_or_admin(services, click.open_id):
+            return not_a_responder(OWNER_OR_ADMIN_ONLY)
         return await handle(tx, services, event, click, action)
 
     return on_click

@@ -357,4 +357,43 @@ class Migration(migrations.Migration):
             ops.AddField("Hook", name, fields.TextField(null=True))
             for name in ("secret_env", "events", "prompt")
         ),
+        ops.CreateModel(
+            name="AuditEntry",
+            fields=[
+                ("id", fields.BigIntField(generated=True, primary_key=True, unique=True, db_index=True)),
+                ("at", InstantField()),
+                ("via", IdentifierField(255)),
+                ("person", IdentifierField(255, null=True)),
+                ("agent", fields.TextField(null=True)),
+                ("kind", IdentifierField(255)),
+                ("action", IdentifierField(255)),
+                ("subject", fields.TextField()),
+                ("before", JsonField()),
+                ("after", JsonField()),
+            ],
+            options={
+                "table": "audit_entry",
+                "app": "models",
+                "indexes": [Index(fields=["kind", "id"], name="audit_entry_by_kind")],
+                "pk_attr": "id",
+            },
+            bases=["Model"],
+        ),
+        ops.CreateModel(
+            name="CardCopy",
+            fields=[
+                ("id", fields.BigIntField(generated=True, primary_key=True, unique=True, db_index=True)),
+                ("original", IdentifierField(255)),
+                ("copy", IdentifierField(255, unique=True)),
+                ("person", IdentifierField(255)),
+                ("created_at", InstantField()),
+            ],
+            options={
+                "table": "card_copy",
+                "app": "models",
+                "indexes": [Index(fields=["original"], name="card_copy_by_original")],
+                "pk_attr": "id",
+            },
+            bases=["Model"],
+        ),
     ]

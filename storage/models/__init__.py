@@ -24,6 +24,7 @@ from storage.models.mailbox import Batch, BatchState, Mail, MailState, Session, 
 from storage.models.outbox import CardKind, Delivery, DeliveryState, LiveCard, Receipt
 from storage.models.schedules import GateState, Run, RunOutcome, Schedule
 from storage.models.server import CallCount, ConsolePass, FilePart, Node
+from storage.models.team import AuditEntry, CardCopy
 from storage.models.workspace import (
     Authorisation,
     AuthorisationState,
@@ -42,11 +43,13 @@ __all__ = [
     "AlertState",
     "Approval",
     "ApprovalState",
+    "AuditEntry",
     "Authorisation",
     "AuthorisationState",
     "Batch",
     "BatchState",
     "CallCount",
+    "CardCopy",
     "CardKind",
     "Chat",
     "Chore",

@@ -137,6 +137,16 @@ async def populate(home):
             # Only nodes on PostgreSQL pass files through the database.
             part = ("dl_shared", b"\x00\xffpart", to_microseconds(clock.now()))
             bot.rows("INSERT INTO file_part (name, data, created_at) VALUES (?, ?, ?)", *part)
+            bot.rows(
+                "INSERT INTO card_copy (original, copy, person, created_at)"
+                " SELECT MIN(uid), MAX(uid), ?, MAX(created_at) FROM delivery",
+                lin.open_id,
+            )
+            bot.rows(
+                "INSERT INTO audit_entry (at, via, kind, action, subject, before, after)"
+                " VALUES (?, 'cli', 'reload', 'changed', '', '{}', '{}')",
+                to_microseconds(clock.now()),
+            )
             with closing(sqlite3.connect(home.database)) as database:  # As a kill would leave it.
                 return "".join(f"{statement}\n" for statement in database.iterdump())
         finally:
