@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator
-from dataclasses import replace
+from itertools import groupby
 from typing import Literal
 
 from sessions.runtimes.contract import AnswerText, Thought, WithdrawnText
@@ -17,6 +17,7 @@ _TOKEN = re.compile(f"{'|'.join(_TAGS)}|`+|~+|\n|<|[ \t\r]+|[^<`~\n]+", re.IGNOR
 _MAX_TAG_CHARACTERS = max(map(len, _TAGS))
 _BEFORE_FENCE = re.compile(r"[\s>]*([-*+] +|\d+[.)] +)?")
 _MAX_LINE_START_CHARACTERS = 40
+_SENTENCE_ENDS = (".", "!", "?", "。", "！", "？")
 
 
 class _MarkdownPosition:
@@ -57,9 +58,13 @@ class ReasoningSplitter:
 
     Some chat templates put the opening tag in the prompt, so only the closing tag shows that the text before it
     was reasoning. That text is then withdrawn. With `expects_lone_closing_tag` it is held back instead.
+
+    A coding agent writes about these tags far more often than it leaks them. So with `is_cautious`, a text that does
+    not begin with an opening tag can have only one: a closing tag that is no part of a sentence.
     """
 
-    def __init__(self, *, expects_lone_closing_tag: bool = False) -> None:
+    def __init__(self, *, expects_lone_closing_tag: bool = False, is_cautious: bool = False) -> None:
+        self._is_cautious = is_cautious
         self.found_tags = self.found_lone_closing_tag = False
         self._state: Literal["before", "reasoning", "answer"] = "before"
         self._holds_answer = expects_lone_closing_tag
@@ -134,8 +139,12 @@ class ReasoningSplitter:
 
     def _is_markup(self, tag: str, following: str) -> bool:
         """Whether a tag outside reasoning is the model's own, and not a part of its answer."""
+        if self._is_cautious and not self.found_tags:
+            return (tag in OPENING_TAGS and self._state == "before") or self._ends_reasoning(tag, following)
         if self._state == "before":
             return True
+        if self._is_cautious and self.found_lone_closing_tag:
+            return tag == END_OF_FINAL and self._in_final
         if self._position.in_code:
             return False
         if tag in OPENING_TAGS:
@@ -144,6 +153,16 @@ class ReasoningSplitter:
             is_between_words = self._last_two[:1].isalnum() and self._last_two[1:] == following == " "
             return not (self._mentions_opening_tag or is_between_words)
         return tag == END_OF_FINAL and self._in_final
+
+    def _ends_reasoning(self, tag: str, following: str) -> bool:
+        """Whether this is a closing tag that follows a sentence or begins a line, and that no sentence is about."""
+        if tag not in CLOSING_TAGS or self._position.in_code or self._mentions_opening_tag:
+            return False
+        if self._position.line_start:
+            return self._last_two.endswith(_SENTENCE_ENDS) or (
+                following == "\n" and self._last_two[-1].isalnum()
+            )
+        return following in ("", "\r", "\n") or following.isalnum()
 
     def _take_tag(self, tag: str) -> Iterator[Piece]:
         if tag in CLOSING_TAGS:
@@ -163,47 +182,24 @@ class ReasoningSplitter:
 
 
 def _merged(pieces: Iterator[Piece]) -> list[Piece]:
-    merged: list[Piece] = []
-    for piece in pieces:
-        if merged and type(merged[-1]) is type(piece):
-            merged[-1] = replace(piece, text=merged[-1].text + piece.text)
-        else:
-            merged.append(piece)
-    return merged
+    return [kind("".join(piece.text for piece in run)) for kind, run in groupby(pieces, type)]
 
 
-class LeadingReasoningFilter:
-    """Takes the reasoning out of a coding agent's message, but only if the message begins with an opening tag.
-
-    Such an agent writes about these tags far more often than it leaks them, so any other message passes unchanged.
-    """
+class AgentReasoningFilter:
+    """Takes the reasoning out of a coding agent's messages, each with a cautious splitter of its own."""
 
     def __init__(self) -> None:
-        self._start: str | None = ""
-        """What is held back while it could be the start of a tag. None once that is known."""
-        self._splitter: ReasoningSplitter | None = None
+        self._splitter = ReasoningSplitter(is_cautious=True)
         self._has_answered = False
 
     def feed(self, text: str) -> list[Piece]:
-        if self._start is not None:
-            text = self._start + text
-            start = text.lstrip().lower()
-            if start.startswith(OPENING_TAGS):
-                self._start, self._splitter = None, ReasoningSplitter()
-            elif start and any(tag.startswith(start) for tag in OPENING_TAGS):
-                self._start = text
-                return []
-            elif start:
-                self._start, self._has_answered = None, True
-        return self._splitter.feed(text) if self._splitter else [AnswerText(text)]
+        return self._splitter.feed(text)
 
     def end_message(self, *, is_last: bool = False) -> list[Piece]:
         """What was held back. The next text begins a new message."""
-        pieces: list[Piece] = [AnswerText(self._start)] if self._start else []
-        if splitter := self._splitter:
-            pieces = splitter.finish()
-            if is_last:
-                pieces += splitter.recover_answer(is_needed=not self._has_answered)
-            self._has_answered |= bool(splitter.answer)
-        self._start, self._splitter = "", None
+        splitter, self._splitter = self._splitter, ReasoningSplitter(is_cautious=True)
+        pieces = splitter.finish()
+        if is_last:
+            pieces += splitter.recover_answer(is_needed=not self._has_answered)
+        self._has_answered |= bool(splitter.answer)
         return pieces

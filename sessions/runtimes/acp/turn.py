@@ -32,7 +32,7 @@ from sessions.runtimes.contract import (
     TurnHost,
     Usage,
 )
-from sessions.runtimes.reasoning import LeadingReasoningFilter, Piece
+from sessions.runtimes.reasoning import AgentReasoningFilter, Piece
 
 logger = logging.getLogger(__name__)
 
@@ -56,7 +56,7 @@ class Turn:
         self.has_several_answers = False
         """It was steered, or is the agent's own, so a message may follow another with no tool call between."""
         self._message_id: str | None = None
-        self._filter = LeadingReasoningFilter()
+        self._filter = AgentReasoningFilter()
 
     def take(self, update: object) -> None:
         """Pass an update to the host. It never waits, so updates keep their order and precede the prompt's result."""
