@@ -37,6 +37,8 @@ _PICTURE = _outside_code(
 _TITLE = re.compile(r"""\s(?:"[^"]*+"|'[^']*+')$""")
 _REMOTE = re.compile("https?://", re.IGNORECASE)
 _PATH = re.compile(r"(?<!\S)(?:~|\.{1,2}|\w++:)?/\S*/")
+_REFERENCE = _outside_code(r"(?<!\\)!\[(?P<alt>[^\[\]\n]*+)\](?:\[(?P<label>[^\[\]\n]*+)\]|(?!\())")
+_DEFINITION = _outside_code(r"^[ ]{0,3}\[(?P<label>[^\[\]\n]++)\]:[ \t]*+\n?(?P<inside>[^\n]++)\n?")
 
 
 def _local_target(picture: re.Match[str]) -> str | None:
@@ -44,31 +46,60 @@ def _local_target(picture: re.Match[str]) -> str | None:
     return None if _REMOTE.match(target) else target
 
 
-def local_pictures(markdown: str) -> list[str]:
-    """The targets of the pictures that are not on the web, each once."""
-    targets: dict[str | None, None] = {}
+def _substitute_pictures(markdown: str, write: Callable[[str, str], str]) -> str:
+    """Rewrites each local picture from its description and target. With `![a][1]` goes the line `[1]: path`."""
+    targets: dict[str, str | None] = {}
+    used: set[str] = set()
 
-    def note(picture: re.Match[str]) -> str:
-        targets[_local_target(picture)] = None
+    def label_of(found: re.Match[str]) -> str:
+        return " ".join((found["label"] or found["alt"]).casefold().split())
+
+    def inline(picture: re.Match[str]) -> str:
+        target = _local_target(picture)
+        return picture[0] if target is None else write(picture["alt"], target)
+
+    def note(definition: re.Match[str]) -> str:
+        targets.setdefault(label_of(definition), _local_target(definition))
         return ""
 
-    if "![" in markdown:
-        _substitute(markdown, _PICTURE, note)
+    def by_reference(picture: re.Match[str]) -> str:
+        if not (target := targets.get(label := label_of(picture))):
+            return picture[0]
+        used.add(label)
+        return write(picture["alt"], target)
+
+    if "![" not in markdown:
+        return markdown
+    markdown = _substitute(markdown, _PICTURE, inline)
+    if "]:" not in markdown:
+        return markdown
+    _substitute(markdown, _DEFINITION, note)
+    markdown = _substitute(markdown, _REFERENCE, by_reference)
+    return _substitute(markdown, _DEFINITION, lambda found: "" if label_of(found) in used else found[0])
+
+
+def local_pictures(markdown: str) -> list[str]:
+    """The targets of the pictures that are not on the web, each once."""
+    targets: dict[str, None] = {}
+
+    def note(alt: str, target: str) -> str:
+        targets[target] = None
+        return NO_PICTURE
+
+    _substitute_pictures(markdown, note)
     return list(filter(None, targets))
 
 
 def with_pictures(markdown: str, keys: Mapping[str, str] | None = None) -> str:
     """Gives each local picture the image key of its target. One that has none leaves its description, and no path."""
 
-    def write(picture: re.Match[str]) -> str:
-        if (target := _local_target(picture)) is None:
-            return picture[0]
-        alt = _PATH.sub("", picture["alt"])
+    def write(alt: str, target: str) -> str:
+        alt = _PATH.sub("", alt)
         if key := (keys or {}).get(target):
             return "![{}]({})".format(re.sub(r"[`<\\|]", "", alt), key)
         return f"{NO_PICTURE} {alt}".rstrip()
 
-    return _substitute(markdown, _PICTURE, write) if "![" in markdown else markdown
+    return _substitute_pictures(markdown, write)
 
 
 _MENTION = _outside_code(

@@ -26,11 +26,19 @@ def everything_in(chat):
     return json.dumps([(one.content, one.versions) for one in chat.from_bot])
 
 
-@pytest.mark.parametrize("target", ["load.png", "{workspace}/load.png", "<file://{workspace}/lo%61d.png>"])
+@pytest.mark.parametrize(
+    "target",
+    [
+        "(load.png)",
+        "({workspace}/load.png)",
+        "(<file://{workspace}/lo%61d.png>)",
+        "[1]\n\n[1]: {workspace}/load.png",
+    ],
+)
 async def test_a_picture_in_the_workspace_is_in_the_card(
     hosted, workspace, feishu, model, mei, topics, target
 ):
-    model.will(answer(f"Here:\n\n![load]({target.format(workspace=workspace)})"))
+    model.will(answer(f"Here:\n\n![load]{target.format(workspace=workspace)}"))
     card = await hosted.ask(mei, "plot it", chat=topics, mention_bot=True)
     assert [feishu.upload(key).data for key in card.images] == [PICTURE]
     assert "load.png" not in everything_in(topics) and not list(hosted.bot.home.spool.iterdir())

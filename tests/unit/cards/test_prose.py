@@ -96,6 +96,10 @@ def test_a_picture_is_found_however_its_path_is_written():
         ("![/srv/bot/load.png](file:///srv/bot/load.png)", "🖼 load.png"),
         ("So far: ![load](/srv/bot/lo", "So far: 🖼 load"),
         ("![theirs](img_v3_other)", "🖼 theirs"),
+        ("![load][1] is up\n\n[1]: /srv/bot/load.png", "🖼 load is up\n"),
+        ('[Load]: <my load (1.png> "Load"\n\n![load][] ![LOAD]', "\n🖼 load 🖼 LOAD"),
+        ("![load][1]\n\n[1]:\n  /srv/bot/lo", "🖼 load\n"),
+        ("`![a][1]` [b][1]\n\n[1]: b.md", "`![a][1]` [b][1]\n\n[1]: b.md"),
     ],
 )
 def test_a_picture_that_was_not_uploaded_leaves_no_path(markdown, safe):
@@ -141,7 +145,20 @@ def test_no_mending_makes_markup_live_or_outgrows_the_estimate(markdown):
 
 @pytest.mark.parametrize(
     "unit",
-    ["$", "$a ", "\\(", "\\[\n", "**a", "~~a ", "http://_(", "[a](http://_", "<http://_", "![a]((", " ```\n"],
+    [
+        "$",
+        "$a ",
+        "\\(",
+        "\\[\n",
+        "**a",
+        "~~a ",
+        "http://_(",
+        "[a](http://_",
+        "<http://_",
+        "![a]((",
+        " ```\n",
+        "![a]\n[a]: ",
+    ],
 )
 def test_nasty_input_takes_linear_time(unit):
     markdown = "x\n" + unit * (60_000 // len(unit)) + "x"
