@@ -9,7 +9,7 @@ from collections.abc import Mapping
 from functools import cache
 from ipaddress import ip_address, ip_network
 from typing import Any
-from urllib.request import getproxies
+from urllib.request import getproxies, getproxies_environment, proxy_bypass
 
 import aiohttp
 import certifi
@@ -36,6 +36,9 @@ def proxy_for(url: URL) -> URL | None:
         return None
     scheme = "https" if url.scheme in ("https", "wss") else "http"
     if not (setting := named.get(scheme, "").strip() or named.get("all", "").strip()):
+        return None
+    # With no variable set, the proxy is macOS's own, which has its own list of exceptions.
+    if not getproxies_environment() and proxy_bypass(host):
         return None
     try:
         proxy = URL(setting if "://" in setting else f"http://{setting}")

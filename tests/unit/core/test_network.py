@@ -1,6 +1,9 @@
+from urllib.request import _proxy_bypass_macosx_sysconf
+
 import pytest
 from yarl import URL
 
+from core import network
 from core.network import proxy_for
 
 
@@ -39,3 +42,13 @@ def test_the_proxy_for_a_host(monkeypatch, url, variables, expected):
     for name, value in variables.items():
         monkeypatch.setenv(name, value)
     assert proxy_for(URL(url)) == (expected and URL(expected))
+
+
+def test_macos_has_exceptions_to_its_own_proxy(monkeypatch):
+    system = {"exclude_simple": True, "exceptions": ["*.corp.example"]}
+    monkeypatch.setattr(network, "getproxies", lambda: {"https": "http://p.example"})
+    monkeypatch.setattr(network, "proxy_bypass", lambda host: _proxy_bypass_macosx_sysconf(host, system))
+    urls = [URL(f"https://{host}") for host in ("git.corp.example", "jira", "open.example")]
+    assert [bool(proxy_for(url)) for url in urls] == [False, False, True]
+    monkeypatch.setenv("https_proxy", "http://p.example")
+    assert all(map(proxy_for, urls))
