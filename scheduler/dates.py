@@ -9,7 +9,7 @@ from core.errors import Refusal
 from core.language import quoted
 from core.lenient_json import as_time
 from scheduler.durations import parse_duration
-from scheduler.times import first_reached, parse_time, parse_time_of_day, starts_with_date
+from scheduler.times import TO_SIMPLIFIED, first_reached, parse_time, parse_time_of_day, starts_with_date
 
 DateOrTime = date | datetime
 """A bare date stands for the whole day."""
@@ -64,7 +64,7 @@ def parse_when(
     A bare time keeps the day of what it replaces, or else is on the start's. A bare duration counts from the
     start, or else postpones what it replaces.
     """
-    tidy = " ".join(unicodedata.normalize("NFKC", text).lower().split())
+    tidy = " ".join(unicodedata.normalize("NFKC", text).lower().translate(TO_SIMPLIFIED).split())
     try:
         return _parse(tidy, now, zone, after, instead_of)
     except Refusal as refusal:
@@ -138,6 +138,7 @@ def _reworded(text: str) -> str:
     """Normalises the text: the day comes before the time, and the hour is in digits."""
     if time_first := TIME_FIRST.fullmatch(text):
         text = f"{time_first[2]} {time_first[1]}"
+    text = re.sub(r"^(last|this|next) week,? (?:on )?(?=mon|tue|wed|thu|fri|sat|sun)", r"\1 ", text)
     for short, full in _REWORDED.items():
         text = text.replace(short, full)
     text = re.sub(r"^tonight (?:at )?(?!.*am$)", "今天晚上", text)

@@ -9,7 +9,7 @@ from core.errors import Refusal
 from core.language import LocalizedText, quoted
 from scheduler.dates import TIME_FIRST, names_a_day
 from scheduler.descriptions import WEEKDAYS, WEEKDAYS_ZH
-from scheduler.times import parse_times_of_day, starts_with_date
+from scheduler.times import TO_SIMPLIFIED, parse_times_of_day, starts_with_date
 
 RuleKind = Literal["at", "in", "day", "every", "daily", "workday", "cron"]
 
@@ -86,7 +86,7 @@ def classify(typed: str) -> tuple[RuleKind, str]:
     if len(typed) > MAX_RULE_CHARACTERS:
         raise Refusal(_TOO_LONG.format(longest=MAX_RULE_CHARACTERS, examples=EXAMPLES))
     text = " ".join(unicodedata.normalize("NFKC", typed).lower().split()).strip("'\"`“”。. ")
-    text = re.sub(r"(?<![a-z])([ap])\.m\b\.?", r"\1m", text)
+    text = re.sub(r"(?<![a-z])([ap])\.m\b\.?", r"\1m", text.translate(TO_SIMPLIFIED))
     text = "every hour" if text == "hourly" else _NUMERAL.sub(_in_digits, text)
     if time_first := TIME_FIRST.fullmatch(text):
         text = f"{time_first[2]} {time_first[1]}"

@@ -44,13 +44,16 @@ _RULE_WITHOUT_TIME = LocalizedText(
 )
 
 _YEARS = range(1970, 9000)
+_MINUTES_IN_WORDS = {"一刻": 15, "半": 30, "三刻": 45}
+TO_SIMPLIFIED = str.maketrans("週點個後時鐘號禮兩這間", "周点个后时钟号礼两这间")
+"""For the Traditional characters that times are written with."""
 
 _DATE = re.compile(r"(\d{4}) ?[-/.年] ?(\d\d?) ?[-/.月] ?(\d\d?)(?!\d) ?[日号]?|(\d{4})(\d\d)(\d\d)(?!\d)")
 _YEAR_NOT_FIRST = re.compile(r"\d\d?[-/.]\d\d?[-/.]\d{2,4}")
 _TIME = re.compile(
     r"""[T,]?\ ?(?P<period>凌晨|早上|早晨|上午|中午|下午|傍晚|晚上)?\ ?
     (?P<hour>\d\d?)
-    (?: [:点时]? (?P<minute>\d\d|(?<=[点时])\d|半)分? (?::?(?P<second>\d\d)(?:[.,](?P<fraction>\d+))?秒?)?
+    (?: [:点时]? (?P<minute>\d\d|(?<=[点时])\d|半|[一三]刻)分? (?::?(?P<second>\d\d)(?:[.,](?P<fraction>\d+))?秒?)?
       | [点时]整? | (?=\ ?[AP]M) )
     \ ?(?P<meridiem>[AP]M)?
     \ ?(?P<zone>Z|UTC|GMT)?
@@ -86,6 +89,7 @@ def parse_time_of_day(text: str) -> time:
     """Parses a time of day, to the minute and without a zone. A bare hour is on the 24-hour clock."""
     tidy = " ".join(unicodedata.normalize("NFKC", text).upper().split())
     tidy = re.sub(r"^(MORNING|AFTERNOON|EVENING|NIGHT),? (?:AT )?(?:(.*[AP]M)|(.+))", _with_period, tidy)
+    tidy = re.sub(r"^([早晚])(?= ?\d)", r"\1上", tidy)
     tidy = {"NOON": "12:00", "MIDNIGHT": "0:00"}.get(tidy, tidy)
     if not (clock := _TIME.fullmatch(tidy) or _TIME.fullmatch(f"{tidy}:00")):
         raise _refusal(text, _NOT_A_TIME, _LIKE_A_TIME)
@@ -153,7 +157,7 @@ def _time_of_day(clock: re.Match[str]) -> time:
         hour += 12
     elif half in ("AM", "凌晨") and hour == 12:
         hour = 0
-    minute = 30 if clock["minute"] == "半" else int(clock["minute"] or 0)
+    minute = _MINUTES_IN_WORDS.get(clock["minute"]) or int(clock["minute"] or 0)
     second = int(clock["second"] or 0)
     for value, most, en, zh in (
         (hour, 23, "hour", "小时"),

@@ -226,6 +226,9 @@ def test_a_thousand_different_rules_move_on_quickly():
             ["下周一上午9点", "next monday at 9am", "下个星期一的9点", "Jan 11 9am", "1月11日9点"],
         ),
         ("at 2027-01-11 07:00", ["monday at 7am", "周一早上七点"]),
+        ("0 19 * * tue,thu", ["每周二和周四晚7点", "每週二、週四晚上七點"]),
+        ("at 2027-01-11 09:00", ["next week monday at 9", "9am next week on Monday", "下週一早9點"]),
+        ("at 2027-01-05 09:15", ["明天上午九点一刻"]),
         ("at 2027-01-18 09:00", ["下下周一 9:00"]),
         (
             "at 2027-01-05 19:00",
