@@ -7,7 +7,6 @@ import ssl
 from collections.abc import AsyncIterator, Awaitable, Callable, Collection, Iterator, Sequence
 from contextlib import (
     AbstractAsyncContextManager,
-    AsyncExitStack,
     asynccontextmanager,
     contextmanager,
     suppress,
@@ -72,6 +71,9 @@ SKIP_IDS = (
     " AND relnamespace = (SELECT relnamespace FROM pg_class WHERE oid = 'node'::regclass)"
     " AND pg_has_role(relowner, 'USAGE')"
 )
+TABLES_AND_RIGHTS = (
+    "SELECT to_regclass('tortoise_migrations')::text, has_schema_privilege(current_schema(), 'CREATE')"
+)
 OTHER_CONNECTIONS = f"{CONNECTIONS} AND starts_with(application_name, ?) AND application_name != ?"
 
 
@@ -132,13 +134,17 @@ class Postgres:
             "session": SESSION | session,
         }
 
-    async def _refuse_transaction_pooling(self) -> None:
+    @asynccontextmanager
+    async def _connected(self) -> AsyncIterator[Any]:
+        connection = await self.connect()
+        try:
+            yield connection
+        finally:
+            connection.terminate()
+
+    async def _refuse_transaction_pooling(self, one: Any) -> None:
         """A pooler that lends a server for one transaction would silently lose our locks and notifications."""
-        async with AsyncExitStack() as stack:
-            one = await self.connect()
-            stack.callback(one.terminate)
-            other = await self.connect()
-            stack.callback(other.terminate)
+        async with self._connected() as other:
             try:
                 # Each statement is a transaction. Such a pooler gives the same server to all, or the next in turn.
                 probe = secrets.token_hex(8)
@@ -154,16 +160,17 @@ class Postgres:
 
     @asynccontextmanager
     async def running(self, notifier: Notifier) -> AsyncIterator[None]:
-        await self._refuse_transaction_pooling()
-        self._link = link = Coordinator(self._node, self.connect, notifier)
-        await link.open()
-        keeping = asyncio.create_task(link.keep_open(), name="link to PostgreSQL")
-        try:
-            await self._migrate()
-            yield
-        finally:
-            keeping.cancel()
-            link.close()
+        async with self._connected() as first:
+            await self._refuse_transaction_pooling(first)
+            self._link = link = Coordinator(self._node, self.connect, notifier)
+            await link.open(first)
+            keeping = asyncio.create_task(link.keep_open(), name="link to PostgreSQL")
+            try:
+                await self._migrate()
+                yield
+            finally:
+                keeping.cancel()
+                link.close()
 
     async def _migrate(self) -> None:
         async def is_behind() -> bool:
@@ -185,10 +192,14 @@ class Postgres:
             ) from error
 
     async def inspect(self) -> set[str]:
-        await self._refuse_transaction_pooling()
-        if await self._look("SELECT to_regclass('tortoise_migrations')::text"):
-            return set(await self._look("SELECT array_agg(name::text) FROM tortoise_migrations") or ())
-        if not await self._look("SELECT has_schema_privilege(current_schema(), 'CREATE')"):
+        async with self._connected() as connection:
+            await self._refuse_transaction_pooling(connection)
+            ((has_tables, may_create),) = await self._read(connection, TABLES_AND_RIGHTS)
+            if has_tables:
+                return {
+                    name for (name,) in await self._read(connection, "SELECT name FROM tortoise_migrations")
+                }
+        if not may_create:
             raise Refusal(f"This user may not make tables in {self.label}: make it the database's owner.")
         return set()
 
@@ -210,13 +221,14 @@ class Postgres:
         return rows[0][0] if rows else None
 
     async def peek(self, query: str, *values: object) -> list[tuple[Any, ...]]:
-        connection = await self.connect()
+        async with self._connected() as connection:
+            return await self._read(connection, query, *values)
+
+    async def _read(self, connection: Any, query: str, *values: object) -> list[tuple[Any, ...]]:
         try:
             return [tuple(row) for row in await connection.fetch(query, *values)]
         except (*FAULTS, asyncpg.PostgresError) as error:
             raise Refusal(f"Cannot read {self.label} ({error}): check this user's rights to it.") from error
-        finally:
-            connection.terminate()
 
     @asynccontextmanager
     async def scratch_session(self) -> AsyncIterator[tuple[Query, str]]:

@@ -42,8 +42,8 @@ class Coordinator:
         self._one_about_locks = asyncio.Lock()
         self._lost = asyncio.Event()
 
-    async def open(self) -> None:
-        connection, lost = await self._connect(), asyncio.Event()
+    async def open(self, connection: Any) -> None:
+        lost = asyncio.Event()
         try:
             await connection.add_listener(CHANNEL, self._heard)
         except BaseException:
@@ -60,7 +60,7 @@ class Coordinator:
             while self._lost.is_set():
                 await asyncio.sleep(RETRY_SECONDS)
                 try:
-                    await self.open()
+                    await self.open(await self._connect())
                 except (*FAULTS, StorageUnavailable) as error:
                     log.debug("PostgreSQL is still away: %s", error)
             log.info("The connection to PostgreSQL is back")
