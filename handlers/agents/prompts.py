@@ -15,8 +15,9 @@ from feishu.client import FeishuClient
 from feishu.errors import FeishuError
 from handlers.agents.silence import SILENCE_HINT
 from handlers.agents.watch_instructions import triage_instructions
-from handlers.base.deferral import MAX_BACKOFF_SECONDS, MAX_HOLD
+from handlers.base.deferral import MAX_HOLD
 from handlers.base.identity import Identity
+from handlers.base.sender import retry_delay
 from handlers.base.services import Services
 from handlers.chat.downloads import SavedFile, save_attachment
 from handlers.chat.stale_requests import is_late
@@ -158,17 +159,17 @@ async def _save_with_retry(
 
     The turn waits because an agent would answer wrongly without the file.
     """
-    give_up_at, pause = clock.steady() + MAX_HOLD, 2.0
+    give_up_at, attempts = clock.steady() + MAX_HOLD, 0
     while True:
         try:
             return await save_attachment(feishu, marker["message"], marker["key"], marker["kind"], folder)
         except FeishuError as error:
-            wait = max(pause, error.retry_after or 0)
-            if wait > (give_up_at - clock.steady()).total_seconds():
+            attempts += 1
+            pause = retry_delay(error, attempts=attempts)
+            if pause is None or clock.steady() + pause > give_up_at:
                 raise AgentFailure(Fault.ATTACHMENT_UNAVAILABLE, str(error)) from error
-            log.info("Fetching an attachment of %s again in %.0f s: %s", marker["message"], wait, error)
-        await clock.sleep(wait)
-        pause = min(pause * 2, MAX_BACKOFF_SECONDS)
+            log.info("Fetching an attachment of %s again in %s: %s", marker["message"], pause, error)
+        await clock.sleep(pause.total_seconds())
 
 
 def _callback(settings: Settings, identity: Identity, item: CallbackItem, leased: LeasedItem) -> str:
