@@ -1,6 +1,6 @@
 """Builds the `Host`, with what only the layers above it know: prompts, instructions, tools and turn viewers."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from functools import cache, partial
 from typing import Any
 
@@ -8,6 +8,7 @@ from bot.protocol import MCP_PATH
 from bot.web.calls import OperationRunner, session_caller
 from bot.wiring import FEATURES, tools
 from core.caller import Role
+from core.config.settings import Settings
 from core.config.tool_groups import Module, WorkspaceAccess
 from core.errors import Forbidden
 from core.experts import Isolation
@@ -40,17 +41,17 @@ def build_host(services: Services, calls: OperationRunner, url: str) -> Host:
         return (await approvers_of(services.settings, services.identity, turn, session)).everyone
 
     outfit = SessionProviders(partial(instructions_for, services), tools_for, isolation)
-    pool = AgentPool(services.database, services.settings, services.hosting, outfit)
+    pool = AgentPool(services.database, lambda: services.settings, services.hosting, outfit)
     viewers = [partial(feature.on_turn, services) for feature in FEATURES if feature.on_turn]
     preparers = [
-        partial(feature.before_turn_ends, services.settings)
+        partial(_prepare, services, feature.before_turn_ends)
         for feature in FEATURES
         if feature.before_turn_ends
     ]
     prompt = partial(build_prompt, services)
     stage = TurnServices(
         services.database,
-        services.settings,
+        lambda: services.settings,
         services.home,
         services.hosting,
         pool,
@@ -61,6 +62,12 @@ def build_host(services: Services, calls: OperationRunner, url: str) -> Host:
         partial(annotate, services),
     )
     return Host(stage, must_wait=services.connectivity.is_just_back)
+
+
+def _prepare(
+    services: Services, prepare: Callable[[Settings, Turn, Session], object], turn: Turn, session: Session
+) -> object:
+    return prepare(services.settings, turn, session)
 
 
 @cache

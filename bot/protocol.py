@@ -6,6 +6,8 @@ WATCH_TOOL = "feishu_im_watch"
 
 MCP_PATH = "/mcp"
 API_PATH = "/api"
+RELOAD = "reload"
+"""The one operation that takes the home folder's `token` file even while the `token` setting replaces that."""
 PRESENCE_PATH = "/mcp/presence"
 """An MCP proxy keeps a GET open here for as long as it runs. When the GET ends, the proxy's client has gone away."""
 

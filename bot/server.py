@@ -90,6 +90,7 @@ class Server:
         clock: Clock | None = None,
         *,
         on_owner_code: Callable[[str], None] | None = None,
+        on_settings: Callable[[Settings], None] | None = None,
         only_receives: bool = False,
     ) -> None:
         """With `only_receives`, it stores what arrives for the next start, and starts no work of its own.
@@ -101,6 +102,8 @@ class Server:
         self._home = home
         self._clock = clock or Clock()
         self._on_owner_code = on_owner_code
+        self._on_settings = on_settings
+        self.asked_to_reload = asyncio.Event()
         self._stopping = asyncio.Event()
         self._gently = False
         self.listening = asyncio.Event()
@@ -113,10 +116,15 @@ class Server:
         self._gently |= gently
         self._stopping.set()
 
+    def use_settings(self, settings: Settings) -> None:
+        self._settings = settings  # A node that rejoins must not go back to those that it started with.
+        if self._on_settings:
+            self._on_settings(settings)
+
     async def run(self) -> None:
         """Serve until `stop`. Raises `Refusal` for what only the operator can put right."""
         settings = self._settings
-        if settings.transport == "webhook" and not (settings.encrypt_key or settings.verification_token):
+        if settings.transport == "webhook" and not settings.can_verify_webhook:
             raise Refusal(
                 "The webhook needs LARK_ENCRYPT_KEY or LARK_VERIFICATION_TOKEN, or anyone could post to it."
             )
@@ -141,7 +149,7 @@ class Server:
             receiver = Receiver(services, {k: v for feature in FEATURES for k, v in feature.clicks.items()})
             works = not self._only_receives or bool(services.database.roster.others_online)
             workers = self._intake_workers(services, receiver) + (_workers(services) if works else [])
-            calls = OperationRunner(services, operations(services.settings.workspace_tools))
+            calls = OperationRunner(services, operations)
             async with self._listening(services, receiver, calls):
                 host = build_host(services, calls, self.url) if works else None
                 await self._work_until_stopped(services.clock, services.database, workers, host)
@@ -235,7 +243,7 @@ def _workers(services: Services) -> list[Callable[[], Coroutine[Any, Any, None]]
     return [
         router.run,
         OutboxWorker(services).run,
-        partial(run_scheduler, services.database, services.inbox, services.workdays),
+        partial(run_scheduler, services.database, services.inbox, lambda: services.workdays),
         services.sessions.presence.run,
         partial(watch_for_damage, services),
         *(partial(worker, services) for feature in FEATURES for worker in feature.workers),

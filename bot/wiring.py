@@ -61,6 +61,7 @@ FEATURES: list[Feature] = [
     automation.EMITTED_EVENTS,
     automation.JOBS,
     admin.MENU,
+    admin.RELOAD,
     agents.HOSTED_SESSIONS,
     agents.CONVERSATIONS,
     agents.TASKS,
@@ -154,7 +155,7 @@ async def open_services(
             if feature.on_update:
                 services.sessions.subscribe(_listener(services, feature.on_update))
         feishu.calls.share_limits(lambda: 1 + len(database.roster.others_online))
-        about = await about_this_node(services)
+        about = await about_this_node(services, settings)
         try:
             await membership(services).check(settings.node_name, about)
             await services.identity.load()

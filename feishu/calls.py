@@ -23,14 +23,8 @@ TOKEN_RETRY_SECONDS = 30
 
 
 class TenantTokens:
-    def __init__(self, transport: Transport, *, app_id: str, app_secret: str, clock: Clock) -> None:
-        self._transport, self._clock = transport, clock
-        self._request = Request(
-            "tenant_token",
-            "POST",
-            "/open-apis/auth/v3/tenant_access_token/internal",
-            body={"app_id": app_id, "app_secret": app_secret},
-        )
+    def __init__(self, transport: Transport, *, app_id: str, clock: Clock) -> None:
+        self._transport, self._app_id, self._clock = transport, app_id, clock
         self._token: str | None = None
         self._renew_at = self._usable_until = clock.steady()
         self._renewal: asyncio.Task[str] | None = None
@@ -63,8 +57,12 @@ class TenantTokens:
 
     async def _renew(self) -> str:
         asked_at = self._clock.steady()
+        body = {"app_id": self._app_id, "app_secret": self._transport.app_secret}
+        request = Request(
+            "tenant_token", "POST", "/open-apis/auth/v3/tenant_access_token/internal", body=body
+        )
         try:
-            answer = await self._transport.fetch(self._request)
+            answer = await self._transport.fetch(request)
         except FeishuError as error:
             error.maybe_applied = False  # the call that needed the token has not been sent
             raise

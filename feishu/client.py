@@ -88,16 +88,9 @@ class FeishuClient:
         self.transport = Transport(
             base_url=base_url, app_id=app_id, app_secret=app_secret, clock=clock, on_call=on_call
         )
-        self._app_secret = app_secret
-        self._tokens = TenantTokens(self.transport, app_id=app_id, app_secret=app_secret, clock=clock)
+        self._tokens = TenantTokens(self.transport, app_id=app_id, clock=clock)
         self.calls = ApiCalls(self.transport, self._tokens, clock)
-        self.oauth = OAuth(
-            self.transport,
-            self.calls,
-            accounts_url=accounts_url or base_url,
-            app_id=app_id,
-            app_secret=app_secret,
-        )
+        self.oauth = OAuth(self.transport, self.calls, accounts_url=accounts_url or base_url, app_id=app_id)
         self.drive = Drive(self.calls)
         self.cardkit = CardKit(self.calls, clock)
 
@@ -115,7 +108,7 @@ class FeishuClient:
 
     async def connection_endpoint(self) -> JsonObject:
         """Fetches the long connection's URL and client settings. The URL is a secret."""
-        body = {"AppID": self.app_id, "AppSecret": self._app_secret}
+        body = {"AppID": self.app_id, "AppSecret": self.transport.app_secret}
         request = Request("connection_endpoint", "POST", "/callback/ws/endpoint", body=body)
         return _data(await self.transport.fetch(request))
 

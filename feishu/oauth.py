@@ -49,12 +49,13 @@ class OAuthError(FeishuError):
 
 
 class OAuth:
-    def __init__(
-        self, transport: Transport, calls: ApiCalls, *, accounts_url: str, app_id: str, app_secret: str
-    ) -> None:
+    def __init__(self, transport: Transport, calls: ApiCalls, *, accounts_url: str, app_id: str) -> None:
         self._transport, self._calls, self._accounts_url = transport, calls, accounts_url
-        self._app_id, self._app_secret = app_id, app_secret
-        self._client = {"client_id": app_id, "client_secret": app_secret}
+        self._app_id = app_id
+
+    @property
+    def _client(self) -> dict[str, str]:
+        return {"client_id": self._app_id, "client_secret": self._transport.app_secret}
 
     async def begin(self, scopes: list[str]) -> DeviceCode:
         form = {"client_id": self._app_id, "scope": " ".join([*scopes, STAY_SIGNED_IN])}
@@ -64,7 +65,7 @@ class OAuth:
             "/oauth/v1/device_authorization",
             form=partial(aiohttp.FormData, form),
             host=self._accounts_url,
-            basic=base64.b64encode(f"{self._app_id}:{self._app_secret}".encode()).decode(),
+            basic=base64.b64encode(f"{self._app_id}:{self._transport.app_secret}".encode()).decode(),
         )
         answer = await self._ask(request, "device_code")
         if not (url := as_text(answer.get("verification_uri_complete") or answer.get("verification_uri"))):
@@ -100,7 +101,7 @@ class OAuth:
             return answer
         error, code = as_text(answer.get("error")), as_int(answer.get("code")) or None
         said = " ".join(as_text(answer.get("error_description") or answer.get("msg")).split())
-        for secret in (self._app_secret, *secrets):
+        for secret in (self._transport.app_secret, *secrets):
             said = said.replace(secret, "***")
         detail = ": ".join(filter(None, (error, f"code {code}" if code else "", said[:300].rstrip("."))))
         raise OAuthError(f"Feishu refused ({detail or 'no reason given'}).", error=error, code=code)

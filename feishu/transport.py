@@ -64,7 +64,7 @@ class Transport:
         self._base_url = URL(base_url)
         self._prefix = str(self._base_url).rstrip("/")
         self._grant_page = f"{self._prefix}/app/{app_id}/auth"
-        self._app_secret, self._clock, self._on_call = app_secret, clock, on_call
+        self.app_secret, self._clock, self._on_call = app_secret, clock, on_call
         self.meter = QuotaMeter(clock)
         self._sessions: dict[tuple[str, str | None], aiohttp.ClientSession] | None = None
 
@@ -180,7 +180,7 @@ class Transport:
                 maybe_applied=status < 300,
             )
         said = as_text(body.get("msg"))
-        for secret in filter(None, (self._app_secret, token)):
+        for secret in filter(None, (self.app_secret, token)):
             said = said.replace(secret, "***")
         failure = ErrorResponse(
             status,

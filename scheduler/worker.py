@@ -2,7 +2,7 @@
 
 import asyncio
 import logging
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime, timedelta
 from zoneinfo import ZoneInfo
@@ -202,17 +202,18 @@ async def _reopen(tx: Transaction, skipped: Sequence[Run]) -> None:
     await run_rows.delete(tx, [run.id for run in skipped if not run.event_id])
 
 
-async def run_scheduler(database: Database, inbox: Inbox, calendar: Workdays) -> None:
-    scheduler = Scheduler(database, inbox, calendar)
+async def run_scheduler(database: Database, inbox: Inbox, workdays: Callable[[], Workdays]) -> None:
     corrected_for: timedelta | None = None
+    corrected_by: Workdays | None = None
 
     async def step() -> datetime | None:
-        nonlocal corrected_for
-        # At start, and whenever the clock was set back, which wakes every worker.
-        if (rolled_back := database.clock.rolled_back) != corrected_for:
+        nonlocal corrected_for, corrected_by
+        rolled_back, calendar = database.clock.rolled_back, workdays()
+        # At start, when a reload changes the calendar, and whenever the clock was set back, which wakes every worker.
+        if (rolled_back, calendar) != (corrected_for, corrected_by):
             by = timedelta() if corrected_for is None else rolled_back - corrected_for
             await correct_next_runs(database, calendar, step=by)
-            corrected_for = rolled_back
-        return await database.write(scheduler.fire_due, urgent=True)
+            corrected_for, corrected_by = rolled_back, calendar
+        return await database.write(Scheduler(database, inbox, calendar).fire_due, urgent=True)
 
     await database.run_worker(SCHEDULES, step)

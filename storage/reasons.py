@@ -126,6 +126,7 @@ class Reason(StrEnum):
     SCHEDULE_ENDED = auto()
     # The menu.
     MENU_SHOWN = auto()
+    RELOAD_REQUESTED = auto()
     OWNER_ONLY_COMMAND = auto()
     CANNOT_WATCH = auto()
     EXPERT_NOT_READY = auto()

@@ -6,9 +6,10 @@ import aiohttp
 
 from bot.process.interrupts import run_until_interrupted
 from bot.process.lock import read_state
-from bot.protocol import API_PATH
+from bot.protocol import API_PATH, RELOAD
 from core.clock import Clock
 from core.config.loader import load_settings
+from core.config.reload_report import ReloadReport
 from core.config.settings import secret_value
 from core.errors import Refusal
 from core.home import Home
@@ -30,11 +31,24 @@ def call_operation(
     home: Home, name: str, seconds: float = TIMEOUT_SECONDS, /, **arguments: object
 ) -> dict[str, Any]:
     """Calls an operation on the server and returns its result. Any failure is a `Refusal`, ready to print."""
-    url = read_state(home).url
-    if url is None:
-        raise Refusal(NO_SERVER.format(home=home.path))
+    url = _url_of(home)
     token = secret_value(load_settings(home).token) or home.operator_token()
     return run_until_interrupted(post_operation(url, token, name, arguments, clock=Clock(), seconds=seconds))
+
+
+def reload_server(home: Home, *, this_node: bool = False) -> list[ReloadReport]:
+    """Reads no settings here: it is for the server to judge the file, with its own environment."""
+    url, token = _url_of(home), home.operator_token()
+    asking = post_operation(
+        url, token, RELOAD, {"this_node": this_node}, clock=Clock(), seconds=TIMEOUT_SECONDS
+    )
+    return [ReloadReport.model_validate(node) for node in run_until_interrupted(asking)["nodes"]]
+
+
+def _url_of(home: Home) -> str:
+    if (url := read_state(home).url) is None:
+        raise Refusal(NO_SERVER.format(home=home.path))
+    return url
 
 
 async def post_operation(

@@ -16,6 +16,7 @@ from bot.cli import (
     messages,
     monitor,
     node,
+    reload,
     schedule,
     secret,
     server,
@@ -74,7 +75,7 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 for group in (
-    *(setup, server, mcp, status, messages, console),
+    *(setup, server, reload, mcp, status, messages, console),
     *(session, task, schedule, job, monitor, node, secret, data),
 ):
     app.add_typer(group.commands)

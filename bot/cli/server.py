@@ -41,8 +41,9 @@ def stop() -> None:
 @commands.command()
 def restart() -> None:
     """Restart the server, or start it in the background. Attached agents carry on."""
-    from bot.process.credentials import refuse_wrong_credentials
+    from core.clock import Clock
     from core.config.loader import load_settings
+    from handlers.base.credentials import refuse_wrong_credentials
 
     home = Home.from_environment()
     # A mistake in the settings is refused here, while the old server still runs.
@@ -55,7 +56,7 @@ def restart() -> None:
             run_until_interrupted(control.start(home)),
         )
     elif old.detached and os.environ.get("LARK_APP_SECRET") and settings.app_id:
-        run_until_interrupted(refuse_wrong_credentials(settings))
+        run_until_interrupted(refuse_wrong_credentials(settings, Clock()))
         _report(
             "Restarted the server with this environment",
             "已用当前环境变量重启服务",

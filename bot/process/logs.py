@@ -104,9 +104,10 @@ class Log:
 
     def conceal(self, settings: "Settings") -> None:
         """Masks the settings' secrets in the log. This is a last defence: no line should hold a secret anyway."""
-        values = [value.get_secret_value() for _, value in settings if hasattr(value, "get_secret_value")]
         # Replacing a very short one would garble ordinary words, and so give it away.
-        self._formatter.secrets = [value for value in values if len(value) >= 8]
+        found = {value for value in _secrets_in(settings.model_dump()) if len(value) >= 8}
+        # Those from before a reload stay masked, since work that is under way may still use them.
+        self._formatter.secrets = sorted(found.union(self._formatter.secrets), key=len, reverse=True)
 
     def close(self) -> None:
         logging.getLogger().removeHandler(self._intake)
@@ -116,6 +117,14 @@ class Log:
     def _address(self, record: logging.LogRecord) -> bool:
         record.on_stderr = self.on_stderr
         return True
+
+
+def _secrets_in(value: object) -> Iterator[str]:
+    if isinstance(value, dict):
+        for inner in value.values():
+            yield from _secrets_in(inner)
+    elif hasattr(value, "get_secret_value"):
+        yield value.get_secret_value()
 
 
 POLL_SECONDS = 0.2

@@ -7,10 +7,12 @@ import signal
 import sys
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
+from functools import partial
 from typing import TYPE_CHECKING
 
 from bot.process.control import RESTART_SIGNAL
 from bot.process.fast_imports import fast_imports
+from bot.process.hang_ups import HangUps
 from bot.process.lock import ServerLock
 from bot.process.logs import Log
 from core.errors import Refusal
@@ -61,15 +63,19 @@ async def first_of(task: asyncio.Task[None], event: asyncio.Event) -> None:
 class Signals:
     """Listens for the signals that end a process, and remembers the last."""
 
-    def __init__(self, *more: signal.Signals) -> None:
+    def __init__(self, *more: signal.Signals, ends_on_hang_up: bool = True) -> None:
         self.received = asyncio.Event()
         self.last: signal.Signals | None = None
         # Under nohup a hang-up is ignored, and should stay so.
-        hang_up = [] if signal.getsignal(signal.SIGHUP) is signal.SIG_IGN else [signal.SIGHUP]
+        hang_up = (
+            [signal.SIGHUP]
+            if ends_on_hang_up and signal.getsignal(signal.SIGHUP) is not signal.SIG_IGN
+            else []
+        )
         for number in (signal.SIGTERM, signal.SIGINT, *hang_up, *more):
-            asyncio.get_running_loop().add_signal_handler(number, self._receive, number)
+            asyncio.get_running_loop().add_signal_handler(number, self.receive, number)
 
-    def _receive(self, number: signal.Signals) -> None:
+    def receive(self, number: signal.Signals) -> None:
         if number == self.last == signal.SIGINT:
             # A second Ctrl-C exits at once. That is safe: whatever was acknowledged is stored.
             os._exit(128 + number)
@@ -79,12 +85,12 @@ class Signals:
 
 async def _serve(home: Home, *, daemon: bool, log_json: bool) -> signal.Signals | None:
     # Once the lock is ours, others may signal us.
-    signals = Signals(RESTART_SIGNAL)
+    signals, hang_ups = Signals(RESTART_SIGNAL, ends_on_hang_up=False), HangUps()
     lock = await asyncio.to_thread(ServerLock, home, detached=daemon)
     log = Log(home, as_json=log_json)
     problem = None
     try:
-        await _run(home, lock, log, signals, daemon=daemon)
+        await _run(home, lock, log, signals, hang_ups, daemon=daemon)
     except Refusal as refusal:
         problem = str(refusal)
         log.on_stderr = False  # The command prints it, without the log's prefix.
@@ -97,10 +103,13 @@ async def _serve(home: Home, *, daemon: bool, log_json: bool) -> signal.Signals 
     finally:
         await asyncio.to_thread(log.close)
         await asyncio.to_thread(lock.release, problem)
+        hang_ups.close()
     return signals.last
 
 
-async def _run(home: Home, lock: ServerLock, log: Log, signals: Signals, *, daemon: bool) -> None:
+async def _run(
+    home: Home, lock: ServerLock, log: Log, signals: Signals, hang_ups: HangUps, *, daemon: bool
+) -> None:
     # These take a second to import, so they are imported only once the lock is ours.
     from core.config.loader import load_settings
 
@@ -114,18 +123,25 @@ async def _run(home: Home, lock: ServerLock, log: Log, signals: Signals, *, daem
     log.conceal(settings)
 
     with fast_imports():
-        from bot.process.credentials import refuse_wrong_credentials
         from bot.server import Server
+        from core.clock import Clock
+        from handlers.base.credentials import refuse_wrong_credentials
 
-    await refuse_wrong_credentials(settings)
+    await refuse_wrong_credentials(settings, Clock())
     log.on_stderr = not daemon
-    server = Server(settings, home, on_owner_code=None if daemon else print_owner_code)
+    server = Server(
+        settings, home, on_owner_code=None if daemon else print_owner_code, on_settings=log.conceal
+    )
     async with serving(server) as running:
         await asyncio.to_thread(lock.announce, server.url)
         logger.info("Serving %s as pid %d", home.path, os.getpid())
         if daemon:
             _let_launcher_go()
+        attending = asyncio.create_task(
+            hang_ups.attend(reload=server.asked_to_reload.set, stop=partial(signals.receive, signal.SIGHUP))
+        )
         await first_of(running, signals.received)
+        attending.cancel()
         server.stop(gently=True)
     logger.info("Restarting" if signals.last == RESTART_SIGNAL else "Stopped")
 

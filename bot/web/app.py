@@ -38,7 +38,7 @@ def build_app(
     if services.settings.transport == "webhook":
         app.router.add_post(
             "/feishu/events",
-            partial(_receive, services.server, Webhook(services.settings, receiver, services.clock)),
+            partial(_receive, services.server, Webhook(lambda: services.settings, receiver, services.clock)),
         )
     app.router.add_post(HOOKS_PATH + "/{secret:.+}", partial(call_hook, services))
     monitors = MonitorEndpoint(services)

@@ -2,12 +2,14 @@
 
 import asyncio
 import logging
-from collections.abc import Coroutine, Mapping
+from collections.abc import Callable, Coroutine, Mapping
+from functools import cache
 from typing import Any
 
 from bot.protocol import WATCH_TOOL
 from core.caller import Caller, Role, Scope, hosted_client
 from core.clock import Clock
+from core.config.tool_groups import Module
 from core.errors import Refusal
 from core.lenient_json import scrubbed
 from core.operation import Operation
@@ -21,6 +23,8 @@ log = logging.getLogger(__name__)
 SHUTDOWN_SECONDS = 2
 MAX_HOSTED_CALL_SECONDS = 600
 """The longest that a hosted session's call may wait. It is shorter than the inactivity that ends a turn."""
+
+Operations = Mapping[str, Operation[Services]]
 
 
 def session_caller(
@@ -57,12 +61,17 @@ class OperationCall:
 
 
 class OperationRunner:
-    def __init__(self, services: Services, operations: Mapping[str, Operation[Services]]) -> None:
+    def __init__(self, services: Services, operations_of: Callable[[tuple[Module, ...]], Operations]) -> None:
+        """`operations_of` is given the groups of workspace tools that are switched on."""
         self.services = services
-        self.operations = operations
+        self._operations_of = cache(operations_of)
         self.closing = False
         """Whether the server is stopping. A connection that ends then does not mean that its client has gone."""
         self._background: set[asyncio.Task[Any]] = set()
+
+    @property
+    def operations(self) -> Operations:
+        return self._operations_of(self.services.settings.workspace_tools)
 
     def start(
         self, name: str, caller: Caller, arguments: Mapping[str, Any], *, tools_only: bool = False
@@ -96,7 +105,8 @@ class OperationRunner:
     async def _run(
         self, name: str, caller: Caller, arguments: Mapping[str, Any], tools_only: bool
     ) -> dict[str, Any]:
-        offered = [key for key, operation in self.operations.items() if operation.is_tool or not tools_only]
+        operations = self.operations
+        offered = [key for key, operation in operations.items() if operation.is_tool or not tools_only]
         if name not in offered:
             raise UnknownOperation(
                 f"There is no `{name[:80]}`: the nearest is `{nearest(name[:80], offered)}`."
@@ -111,7 +121,7 @@ class OperationRunner:
                 await self.services.sessions.presence.saw(caller.client, at_work=True)
                 if name != WATCH_TOOL:
                     await self.services.sessions.watch.note_call(caller)
-            operation = self.operations[name]
+            operation = operations[name]
             if Role.SESSION in operation.roles:
                 result = await call_with_rights(self.services, operation, caller, given)
             else:  # The operator's operations, and the watch tool, which itself sets an attached agent's rights.

@@ -1,6 +1,7 @@
 """Feishu's webhook. A request is verified before anything of it is stored."""
 
 import logging
+from collections.abc import Callable
 
 from aiohttp import web
 
@@ -18,9 +19,13 @@ log = logging.getLogger(__name__)
 
 
 class Webhook:
-    def __init__(self, settings: Settings, receiver: Receiver, clock: Clock) -> None:
-        self._receiver, self._clock = receiver, clock
-        self._verifier = WebhookVerifier(
+    def __init__(self, settings: Callable[[], Settings], receiver: Receiver, clock: Clock) -> None:
+        self._settings, self._receiver, self._clock = settings, receiver, clock
+
+    @property
+    def _verifier(self) -> WebhookVerifier:
+        settings = self._settings()
+        return WebhookVerifier(
             app_id=settings.credentials()[0],
             encrypt_key=secret_value(settings.encrypt_key),
             verification_token=secret_value(settings.verification_token),

@@ -25,6 +25,7 @@ from cards.admin.menu_kit import (
     labelled,
     short_name,
 )
+from cards.admin.reload import RELOAD, ReloadSettings
 from cards.base import NoticeView
 from cards.kit.components import Button, ButtonRow, Card, Component, Divider, Note, Text
 from cards.kit.lists import Paging, Row
@@ -101,6 +102,7 @@ def home_card(view: HomeView) -> Card:
         Button(REFRESH, ShowSection(section="home")),
     ]
     body += [Columns([[WideButton(one)] for one in buttons[at : at + 2]]) for at in range(0, len(buttons), 2)]
+    body.append(WideButton(Button(RELOAD, ReloadSettings())))
     if view.paused_since:
         body.append(WideButton(Button(_RESUME, SetPause(paused=False), "primary_filled")))
     elif view.watched:

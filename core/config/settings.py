@@ -233,6 +233,10 @@ class Settings(BaseModel, frozen=True, extra="forbid"):
         return bool(self.app_id or self.app_secret)
 
     @property
+    def can_verify_webhook(self) -> bool:
+        return bool(self.encrypt_key or self.verification_token)
+
+    @property
     def open_url(self) -> str:
         return OPEN_HOSTS.get(self.domain, self.domain)
 

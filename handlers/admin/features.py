@@ -1,9 +1,12 @@
 """What this package adds to the bot. `bot.wiring` lists these features."""
 
+from functools import partial
+
 from cards.admin import menu_kit
 from cards.admin.diagnosis import AnswerProbe
 from cards.admin.model_picker import ChooseModel
 from cards.admin.monitors import AddMonitor, RemoveMonitor, ShowMonitor, ShowMonitors
+from cards.admin.reload import ReloadSettings
 from cards.admin.self_test import SelfTestClick
 from cards.chat.access_requests import DecideGroupAccess, RequestGroupAccess
 from core.operation import Operation
@@ -32,14 +35,16 @@ from handlers.admin.menu import (
     monitors,
     navigation,
 )
+from handlers.admin.reload import applying, requests
 from handlers.admin.why import command, operation
 from handlers.agents.answers import updates
 from handlers.automation import schedule_console
-from handlers.base.clicks import owner_only, unless_double_click
+from handlers.base.clicks import owner_only, owner_or_admin_only, unless_double_click
 from handlers.base.feature import Feature
 from handlers.base.metrics import on_update
 from handlers.base.overrides import follow_overrides, restore_overrides
 from handlers.base.quota_report import store_call_counts
+from handlers.base.reloads import at_start_and_reloads
 
 MENU = Feature(
     commands=[
@@ -70,6 +75,13 @@ MENU = Feature(
     },
     workers=[lookup_worker.run_lookups, follow_overrides],
     recover=restore_overrides,
+)
+
+RELOAD = Feature(
+    clicks={ReloadSettings: unless_double_click(owner_or_admin_only(requests.on_click))},
+    operations=[Operation.of(requests.reload)],
+    workers=[requests.answer_requests, requests.reload_on_signal],
+    recover=applying.update_sessions_at_start,
 )
 
 STATUS = Feature(
@@ -109,7 +121,7 @@ DIAGNOSIS = Feature(
         Operation.of(probe.await_probe, read_only=True),
         Operation.of(first_answer.answer_progress, read_only=True),
     ],
-    workers=[shared_experts.notify_unready_experts],
+    workers=[partial(at_start_and_reloads, shared_experts.notify_unready_experts)],
 )
 
 SELF_TEST = Feature(

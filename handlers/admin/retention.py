@@ -159,14 +159,12 @@ PRUNE_INTERVAL = timedelta(days=1)
 
 
 async def prune_rows_daily(services: Services) -> None:
-    if services.settings.retention_days != 0:
-        await services.database.on_one_node(RETENTION, partial(_daily, services, _prune_rows))
+    await services.database.on_one_node(RETENTION, partial(_daily, services, _prune_rows))
 
 
 async def prune_files_daily(services: Services) -> None:
     """Removes old files once a day. It runs on every node, since each has a home folder of its own."""
-    if services.settings.retention_days != 0:
-        await _daily(services, _prune_files)
+    await _daily(services, _prune_files)
 
 
 def retention_age(settings: Settings) -> timedelta:
@@ -197,7 +195,8 @@ async def _daily(services: Services, work: Callable[[Services], Awaitable[None]]
         if services.clock.now() >= due:
             # Set first: a pass that fails waits for the next, since each one reads every table.
             due = services.clock.now() + PRUNE_INTERVAL
-            await work(services)
+            if services.settings.retention_days != 0:
+                await work(services)
         return due
 
     await services.database.run_worker(RETENTION, step)

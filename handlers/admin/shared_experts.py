@@ -1,4 +1,4 @@
-"""Finds the experts that others can reach, and at start tells the owner of any that cannot work."""
+"""Finds the experts that others can reach, and at a start or a reload tells the owner of any that cannot work."""
 
 import asyncio
 from collections import defaultdict

@@ -24,7 +24,7 @@ def card_content(card: Card, *, fallback_card: Card | None = None) -> MessageCon
 class Messenger:
     def __init__(self, outbox: Outbox, language: Language) -> None:
         self._outbox = outbox
-        self._language = language
+        self.language = language
 
     async def send_text(
         self,
@@ -35,7 +35,7 @@ class Messenger:
         event_id: int | None = None,
         mentions: tuple[str, ...] = (),
     ) -> list[Delivery]:
-        parts = text_parts(phrase.in_language(self._language), mentions)
+        parts = text_parts(phrase.in_language(self.language), mentions)
         deliveries = [
             await self._outbox.add(tx, address, part_content(part).model_dump(), event_id=event_id)
             for part in parts

@@ -35,8 +35,8 @@ def home_of(home: Home, database: Database, node_id: str | None) -> Home:
     return next((Home(Path(path)) for path in homes if path), home)
 
 
-async def about_this_node(services: Services) -> NodeInfo:
-    settings, vault = services.settings, services.vault
+async def about_this_node(services: Services, settings: Settings) -> NodeInfo:
+    vault = services.vault
     in_use = {expert.runtime for expert in settings.experts.values()}
     runtimes = {
         name: runtime
@@ -57,7 +57,7 @@ async def about_this_node(services: Services) -> NodeInfo:
         key=vault.fingerprint(),
         tokens={
             vault.fingerprint(token): role.value
-            for token, role in own_tokens(services.settings, services.home).items()
+            for token, role in (await asyncio.to_thread(own_tokens, settings, services.home)).items()
         },
     )
 

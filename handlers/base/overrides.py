@@ -1,6 +1,7 @@
 """Stores the settings that were changed in `/menu`, and puts them into effect."""
 
 from core.config.overrides import OVERRIDES, Overrides, Values
+from core.config.settings import Settings
 from core.language import LocalizedText
 from handlers.base.notices import notify_owner
 from handlers.base.services import Services
@@ -17,22 +18,33 @@ BECAUSE = LocalizedText(
 
 async def restore_overrides(tx: Transaction, services: Services) -> None:
     """Applies the stored overrides that are still valid. It runs at start, before `services.settings` has any."""
+    await apply_overrides(tx, services, services.base_settings)
+
+
+async def apply_overrides(
+    tx: Transaction, services: Services, configured: Settings
+) -> tuple[list[str], list[str]]:
+    """`configured` is `services.base_settings` once this is committed. Returns the keys that hold, and that lapsed."""
     stored = await _stored()
-    holding = stored.still_valid(services.settings)
+    holding = stored.still_valid(configured)
+    different: list[str] = []
     if lapsed := [key for key in stored.by_key if key not in holding.by_key]:
         await facts.set(tx, OVERRIDES, holding)
         tx.signal_others(OVERRIDES)
-        if different := [key for key in lapsed if stored.values[key] != getattr(services.settings, key)]:
+        if different := [key for key in lapsed if stored.values[key] != getattr(configured, key)]:
             detail = BECAUSE.format(keys=", ".join(different))
             await notify_owner(tx, services, "overrides lapsed", LAPSED, detail)
-    await _put_into_effect(tx, services, holding.values)
+    await _put_into_effect(tx, services, configured, holding.values)
+    return list(holding.by_key), different
 
 
 async def save_overrides(tx: Transaction, services: Services, changes: Values) -> None:
     """Stores and applies changed settings, which the caller has validated. Other nodes run `follow_overrides`."""
     changed = (await _stored()).with_changes(services.base_settings, changes)
     await facts.set(tx, OVERRIDES, changed)
-    await _put_into_effect(tx, services, changed.still_valid(services.base_settings).values)
+    await _put_into_effect(
+        tx, services, services.base_settings, changed.still_valid(services.base_settings).values
+    )
     tx.signal_others(OVERRIDES)
 
 
@@ -51,8 +63,8 @@ async def _stored() -> Overrides:
     return await facts.get(OVERRIDES, Overrides) or Overrides()
 
 
-async def _put_into_effect(tx: Transaction, services: Services, values: Values) -> None:
-    await services.sessions.announce(tx, AccessChanged(services.base_settings.model_copy(update=values)))
+async def _put_into_effect(tx: Transaction, services: Services, configured: Settings, values: Values) -> None:
+    await services.sessions.announce(tx, AccessChanged(configured.model_copy(update=values)))
     _apply_after_commit(tx, services, values)
 
 

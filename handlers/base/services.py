@@ -1,5 +1,6 @@
 """Everything that a handler or an operation may use."""
 
+import asyncio
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -50,10 +51,18 @@ class ServerState(Protocol):
     @property
     def intake(self) -> EventSource: ...
 
+    @property
+    def asked_to_reload(self) -> asyncio.Event:
+        """Set by SIGHUP."""
+
+    def use_settings(self, settings: Settings) -> None:
+        """Tells the server of the settings that a reload has put into effect."""
+
 
 @dataclass
 class Services:
     settings: Settings
+    """`/menu` and a reload replace them, so keep no copy beyond one piece of work."""
     base_settings: Settings
     """The settings as configured, without the changes made in `/menu`."""
     home: Home

@@ -1,10 +1,13 @@
 """What this package adds to the bot. `bot.wiring` lists these features."""
 
+from functools import partial
+
 from cards.chat.access_requests import CheckAccess, DecideAccess, RequestAccess
 from cards.chat.stale_requests import DecideStaleRequest
 from feishu.events import BOT_ADDED, MESSAGE_RECALLED, MESSAGE_RECEIVED
 from handlers.base.clicks import owner_only
 from handlers.base.feature import Feature
+from handlers.base.reloads import at_start_and_reloads
 from handlers.chat import (
     access_requests,
     follow_ups,
@@ -28,7 +31,7 @@ MESSAGES = Feature(
         CheckAccess: owner_only(access_requests.on_access_checked),
     },
     commands=[help.HELP],
-    workers=[slash_commands.register_slash_commands],
+    workers=[partial(at_start_and_reloads, slash_commands.register_slash_commands)],
     on_update=no_agent_notice.on_update,
 )
 

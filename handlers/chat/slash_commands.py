@@ -1,4 +1,4 @@
-"""Registers the chat commands as the app's slash commands, at a start at which they have changed."""
+"""Registers the chat commands as the app's slash commands, at a start or a reload at which they have changed."""
 
 import logging
 
@@ -21,7 +21,7 @@ class Registered(BaseModel):
 
 
 async def register_slash_commands(services: Services) -> None:
-    """Tries again after a temporary failure. After a refusal the next start tries, at the cost of one call."""
+    """Tries again after a temporary failure. After a refusal the next start or reload tries, with one call."""
     if not services.settings.slash_commands:
         return
     await services.identity.known.wait()

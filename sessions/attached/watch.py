@@ -57,7 +57,7 @@ class Watch:
         self._clock = database.clock
         self._leases = leases
         self._presence = presence
-        self._quiet = quiet
+        self.quiet = quiet
         self._on_its_way: dict[str, _Call] = {}
         """By client: the call whose batch is leased but not yet written to its socket."""
 
@@ -175,7 +175,7 @@ class Watch:
         waiting = [] if overslept else await self._leases.available(client, call.chat_id)
         batches = by_rights(waiting)
         # If more is waiting than fits in one batch, do not wait for a pause.
-        quiet = self._quiet if count_fitting(waiting) == len(waiting) else timedelta()
+        quiet = self.quiet if count_fitting(waiting) == len(waiting) else timedelta()
         times = [min(ready_at(batch, quiet=quiet, now=now), call.until) for batch in batches]
         if (due := min(times, default=call.until)) > now:
             return due

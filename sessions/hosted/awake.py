@@ -21,6 +21,8 @@ class AwakeSession:
     token_hash: str
     sleeps_after: timedelta
     confinement: Confinement
+    started_with: object
+    """The settings that its agent took when it started. Once they differ, the next turn gets a new agent."""
     is_private: bool
     first_turn: int
     prompted_turn: int

@@ -59,7 +59,11 @@ class SessionProviders:
 
 class AgentPool:
     def __init__(
-        self, database: Database, settings: Settings, hosting: HostedSessions, outfit: SessionProviders
+        self,
+        database: Database,
+        settings: Callable[[], Settings],
+        hosting: HostedSessions,
+        outfit: SessionProviders,
     ) -> None:
         self._database = database
         self._clock = database.clock
@@ -70,7 +74,7 @@ class AgentPool:
         self._awake: dict[int, AwakeSession] = {}
         self._closing: dict[int, asyncio.Task[None]] = {}
         self._places = ProcessSlots(
-            settings.max_agents, make_room=self._make_room, is_stalled=self._is_stalled
+            lambda: settings().max_agents, make_room=self._make_room, is_stalled=self._is_stalled
         )
 
     async def end_orphans(self) -> None:
@@ -83,36 +87,43 @@ class AgentPool:
 
     async def warm_up(self) -> None:
         """Load the runtimes in use now, so that the first message does not wait for that."""
-        kinds = {self._settings.runtimes[expert.runtime].kind for expert in self._settings.experts.values()}
+        settings = self._settings()
+        kinds = {settings.runtimes[expert.runtime].kind for expert in settings.experts.values()}
         for kind in kinds & AGENT_CLASSES.keys():
             await load_runtime(kind)
 
     async def wake(self, session: Session, folders: Folders, live: LiveTurn, requester: str | None) -> Agent:
         """Return the session's agent, and start it if need be. Call `rest` or `sleep` afterwards, even on failure."""
         confinement = await self.confinement_of(session, folders)
-        awake = self._awake.get(session.id)
-        is_current = awake and (awake.token_hash, awake.confinement) == (session.token_hash, confinement)
+        awake, starts_with = self._awake.get(session.id), self._launch_settings(session)
+        profile = Profile.model_validate(session.profile)
+        sleeps_after = timedelta(seconds=profile.sleep_after_seconds or self._settings().sleep_after_seconds)
+        is_current = (
+            awake
+            and (awake.token_hash, awake.confinement) == (session.token_hash, confinement)
+            # Replacing the agent would end its work in the background.
+            and (awake.started_with == starts_with or awake.has_work or awake.has_own_turn)
+        )
         if is_current and awake and awake.agent and awake.agent.is_alive:
+            awake.sleeps_after = sleeps_after
             awake.begin_prompted_turn(live)
             return awake.agent
         await self.sleep(session.id)
         runtime = self._runtime_of(session)
         # A task takes its profile from the session that submits it, but not always its workspace.
-        was_chosen = session.conversation and Profile.model_validate(session.profile).workspace_was_chosen
+        was_chosen = session.conversation and profile.workspace_was_chosen
         if was_chosen or confinement.isolation == "restricted":
             try:
                 await asyncio.to_thread(check_folder if was_chosen else refuse_if_swappable, confinement)
             except UnsafePath as refusal:
                 raise AgentFailure(Fault.MISCONFIGURED, str(refusal)) from refusal
-        seconds = (
-            Profile.model_validate(session.profile).sleep_after_seconds or self._settings.sleep_after_seconds
-        )
         token = secrets.token_hex(32)
         is_private = is_private_chat(session)
         awake = AwakeSession(
             digest_of(token),
-            timedelta(seconds=seconds),
+            sleeps_after,
             confinement,
+            starts_with,
             is_private,
             first_turn=live.turn.id,
             prompted_turn=live.turn.id,
@@ -259,8 +270,17 @@ class AgentPool:
             )
         await session_rows.mark_asleep(tx, session_id, self._database.node)
 
+    def _launch_settings(self, session: Session) -> object:
+        """What `_launch` takes from the settings, apart from the confinement."""
+        settings, profile = self._settings(), Profile.model_validate(session.profile)
+        expert = settings.experts.get(session.expert)
+        return (
+            (profile.model, profile.reasoning_effort, self._outfit.instructions(session)),
+            (settings.runtimes.get(session.runtime), expert and expert.mcp_servers, settings.workspace_tools),
+        )
+
     def _runtime_of(self, session: Session) -> Runtime:
-        runtime = self._settings.runtimes.get(session.runtime)
+        runtime = self._settings().runtimes.get(session.runtime)
         if not runtime or runtime.kind not in AGENT_CLASSES:
             raise AgentFailure(
                 Fault.MISCONFIGURED,
@@ -269,12 +289,12 @@ class AgentPool:
         return runtime
 
     async def confinement_of(self, session: Session, folders: Folders) -> Confinement:
-        return session_confinement(self._settings, session, folders, await self._outfit.isolation(session))
+        return session_confinement(self._settings(), session, folders, await self._outfit.isolation(session))
 
     async def _launch(
         self, session: Session, runtime: Runtime, folders: Folders, confinement: Confinement, token: str
     ) -> LaunchSpec:
-        expert = self._settings.experts.get(session.expert)
+        expert = self._settings().experts.get(session.expert)
         memory = await self._database.with_retry(lambda: memory_of(session.id))
         return LaunchSpec(
             profile=Profile.model_validate(session.profile),

@@ -28,7 +28,11 @@ class _Ticket:
 
 class ProcessSlots:
     def __init__(
-        self, count: int, *, make_room: Callable[[bool], Awaitable[bool]], is_stalled: Callable[[], bool]
+        self,
+        count: Callable[[], int],
+        *,
+        make_room: Callable[[bool], Awaitable[bool]],
+        is_stalled: Callable[[], bool],
     ) -> None:
         """`make_room` puts an idle session to sleep, and tells whether there was one. True spares private chats.
 
@@ -72,9 +76,9 @@ class ProcessSlots:
 
     @property
     def _others_are_full(self) -> bool:
-        return self._held_by_others >= slots_for_others(self._count)
+        return self._held_by_others >= slots_for_others(self._count())
 
     def _has_room(self, *, private: bool) -> bool:
-        if self._held < self._count:
+        if self._held < self._count():
             return private or not self._others_are_full
         return private and self._held == self._held_by_others and self._is_stalled()

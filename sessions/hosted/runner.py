@@ -43,6 +43,10 @@ INTERRUPT_TIMEOUT = timedelta(seconds=5)
 LONG_ANSWER_CHARACTERS = 4000
 
 
+class _ExpertChanged(Exception):
+    """A reload changed the turn's expert before the turn began, as while it waited for a place."""
+
+
 class TurnRunner:
     def __init__(self, stage: TurnServices, turn: Turn, session: Session, task: Task | None) -> None:
         self._stage = stage
@@ -54,6 +58,7 @@ class TurnRunner:
         self._listener = TurnListener(stage, self._live, session, self._workspace)
         self._prompter = TurnPrompter(stage, self._live, session, self._workspace, self._listener)
         self._diff: Diff | None = None
+        self._expert = stage.settings().experts.get(session.expert)
 
     async def run(self) -> None:
         viewers = self._stage.viewers if self._turn.address else ()
@@ -69,6 +74,11 @@ class TurnRunner:
             if self._turn.started_at:
                 await self._stage.database.write(self._recording(TurnOutcome(TurnState.INTERRUPTED)))
             raise
+        except _ExpertChanged:
+            # It is still queued, so the host runs it afresh.
+            await _stop_all(helpers)
+            self._stage.pool.rest(self._session.id)
+            return
         except StorageUnavailable as error:
             await self._abandon(work)
             # Another node has reported it by now, or it has not begun and will be tried again.
@@ -107,7 +117,7 @@ class TurnRunner:
             await self._workspace.watch()
             self._begin(agent)
             return await self._prompter.follow_own_turn(agent)
-        if self._session.expert not in stage.settings.experts:
+        if self._session.expert not in stage.settings().experts:
             raise AgentFailure(
                 Fault.MISCONFIGURED,
                 f"The expert {self._session.expert} is no longer in the settings: put it back, or send /new.",
@@ -118,6 +128,8 @@ class TurnRunner:
                 self._secrets.keep(self._session.id, map(leased.answers.get, leased.item.passwords))
         folders = await self._workspace.prepare()
         agent = await stage.pool.wake(self._session, folders, self._live, self._turn.requester)
+        if stage.settings().experts.get(self._session.expert) != self._expert:
+            raise _ExpertChanged
         await self._workspace.watch()
         prompt = await self._prompter.first_prompt(handed, agent)
         if not await stage.database.write_with_retry(lambda tx: stage.hosting.turns.start(tx, self._turn)):

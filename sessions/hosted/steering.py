@@ -57,7 +57,7 @@ class FollowUps:
     def __init__(self, database: Database, sessions: Sessions, *, quiet: timedelta) -> None:
         self._clock = database.clock
         self._sessions = sessions
-        self._quiet = quiet
+        self.quiet = quiet
 
     async def waiting_for(self, turn: Turn) -> list[Mail]:
         """The mail that may join the turn. Nothing overtakes what may not, and the batch stays within its limits."""
@@ -74,7 +74,7 @@ class FollowUps:
         return list(takewhile(lambda mail: may_steer(_item_in(mail), turn, source), fitting))
 
     def ready_at(self, mails: Sequence[Mail]) -> datetime:
-        return turn_ready_at(mails, quiet=self._quiet, now=self._clock.now())
+        return turn_ready_at(mails, quiet=self.quiet, now=self._clock.now())
 
     async def join(self, tx: Transaction, turn: Turn, mails: Sequence[Mail]) -> bool:
         """Add the mail to the turn's batch, unless the mailbox or the turn has changed so that it may not."""

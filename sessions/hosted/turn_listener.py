@@ -49,7 +49,7 @@ class TurnListener:
             self._secrets,
             self._turn,
             session,
-            current_profile(stage.settings, session),
+            current_profile(stage.settings(), session),
             workspace.folders.grounds,
             stage.approvers,
         )

@@ -21,7 +21,8 @@ from storage.models import Session, Turn
 @dataclass(frozen=True)
 class TurnServices:
     database: Database
-    settings: Settings
+    settings: Callable[[], Settings]
+    """Returns those of the moment, since a reload replaces them."""
     home: Home
     hosting: HostedSessions
     pool: AgentPool

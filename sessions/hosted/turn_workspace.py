@@ -19,6 +19,7 @@ from storage.models import Session, Task, Turn
 class TurnWorkspace:
     def __init__(self, stage: TurnServices, turn: Turn, session: Session, task: Task | None) -> None:
         self._stage, self._turn, self._session, self._task = stage, turn, session, task
+        self._runtime = stage.settings().runtimes.get(session.runtime)
         self.folders = Folders.of(stage.home, session)
         self._changes: TurnChanges | None = None
 
@@ -35,7 +36,8 @@ class TurnWorkspace:
         if (
             not address
             or address.traits.diverts_cards
-            or stage.settings.runtimes[self._session.runtime].kind != "acp"
+            or self._runtime is None
+            or self._runtime.kind != "acp"
         ):
             return
         confinement = await stage.pool.confinement_of(self._session, self.folders)

@@ -171,6 +171,15 @@ class Membership:
         tx.after_commit(partial(log.info, "Took over the work of node %s", node.name))
 
 
+async def announce(tx: Transaction, node_id: str, about: NodeInfo) -> None:
+    """Replace what a running node says of its settings."""
+    node = await Node.get(id=node_id)
+    await tx.update(
+        Node.filter(id=node_id), about=node.about | about.model_dump(exclude={"process", "is_stopping"})
+    )
+    tx.signal(NODES)
+
+
 async def mark_stopping(tx: Transaction, node_id: str) -> None:
     """Mark a node as stopping, so that it is given no more turns."""
     node = await Node.get(id=node_id)

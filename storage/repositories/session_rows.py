@@ -3,9 +3,12 @@
 from collections.abc import Sequence
 from datetime import datetime
 
+from core.experts import Profile
 from storage.db import sql
 from storage.db.transaction import Transaction
 from storage.models import Session
+
+MAX_IDS_PER_UPDATE = 500
 
 
 async def add(tx: Transaction, session: Session) -> Session:
@@ -100,3 +103,12 @@ async def set_planned_by(tx: Transaction, session_id: int, who: str | None) -> N
 
 async def choose_model(tx: Transaction, session_id: int, model: str | None, effort: str | None) -> None:
     await tx.update(Session.filter(id=session_id), model=model, effort=effort)
+
+
+async def set_profile(tx: Transaction, ids: Sequence[int], profile: Profile, *, forgets_model: bool) -> None:
+    """With `forgets_model`, what was chosen with `/model` goes too."""
+    stored = profile.model_dump(mode="json", exclude_defaults=True)
+    choice = {"model": None, "effort": None} if forgets_model else {}
+    for start in range(0, len(ids), MAX_IDS_PER_UPDATE):
+        some = Session.filter(id__in=ids[start : start + MAX_IDS_PER_UPDATE])
+        await tx.update(some, profile=stored, runtime=profile.runtime, **choice)

@@ -1,9 +1,11 @@
 """The real server in this process, with only Feishu and the clock fake."""
 
 import asyncio
+import os
 from contextlib import asynccontextmanager
 
 import aiohttp
+import tomlkit
 
 from bot.protocol import PRESENCE_PATH
 from bot.server import Server
@@ -36,6 +38,7 @@ class Bot:
 
     async def start(self, **settings):
         self.settings |= settings
+        self.configured_port = self.settings["port"]
         self.server = Server(
             Settings(**self.settings), self.home, self.clock, on_owner_code=self.owner_codes.append
         )
@@ -58,6 +61,21 @@ class Bot:
     async def restart(self, **settings):
         await self.stop()
         await self.start(**settings)
+
+    def write_config(self, **settings):
+        """Save the settings as config.toml, with these changed. None removes one."""
+        os.environ["LARK_DOMAIN"] = self.feishu.url  # The fixture that set it puts it back.
+        self.settings = {key: value for key, value in (self.settings | settings).items() if value is not None}
+        self.home.config.write_text(
+            tomlkit.dumps(self.settings | {"port": settings.get("port", self.configured_port)})
+        )
+
+    async def reload(self, **settings):
+        """Change config.toml and reload. Returns this node's report."""
+        self.write_config(**settings)
+        (report,) = (await self.call("reload", this_node=True))["nodes"]
+        await idle()
+        return report
 
     async def kill(self):
         """Stop with the database as it is at this moment, so that nothing done while stopping counts."""

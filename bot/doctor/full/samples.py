@@ -21,6 +21,7 @@ from cards.admin import (
     model_picker,
     monitors,
 )
+from cards.admin.reload import reload_card
 from cards.agents import conversations, diff, folders, mode, permission, question, turn, turn_activity
 from cards.agents.todos import TodosView
 from cards.automation import job, schedule, schedule_details, schedule_editor, schedule_menu
@@ -33,7 +34,9 @@ from cards.kit.components import Card, Json
 from cards.kit.lists import Paging
 from cards.workspace import change, oauth
 from core.address import Address
+from core.config.changes import Change
 from core.config.groups import Execution, WatchSettings
+from core.config.reload_report import ReloadReport
 from core.language import Language, LocalizedText
 from core.run_status import Firing, RunStatus
 
@@ -229,6 +232,16 @@ def _menu(c: Content) -> Samples:
     notice = base.NoticeView(title=TITLE, detail=c.words, last_at=c.now)
     return {
         "menu": menu.home_card(menu.HomeView(started_at=c.now, expert=EXPERT)),
+        "menu_reload": reload_card(
+            [
+                ReloadReport(
+                    node="build-1",
+                    outcome="applied",
+                    changes=[Change(key="max_agents", old="4", new="8")],
+                    needs_restart=["port"],
+                )
+            ]
+        ),
         "menu_guest": menu.guest_card(EXPERT),
         "menu_groups": menu.groups_card([group], ONE_PAGE, watched=True),
         "menu_people": menu.people_card([person], ONE_PAGE, open_to_everyone=False),

@@ -12,7 +12,7 @@ from mcp.shared.exceptions import MCPError
 from bot.web.auth import SCOPE
 from bot.web.calls import OperationRunner
 from bot.web.mcp.tool_calls import STILL_WAITING, McpRequest, ToolCall, call_tool, client_of
-from core.caller import ClientIdentity, Role
+from core.caller import ClientIdentity
 from core.config.tool_groups import WorkspaceAccess
 from core.operation import Operation, input_schema
 from handlers.agents.watch_instructions import PROMPT_NAME, WATCH_INSTRUCTIONS
@@ -27,7 +27,6 @@ Context = ServerRequestContext[Any, Any]
 class ToolServer:
     def __init__(self, calls: OperationRunner) -> None:
         self._calls = calls
-        self._tools: dict[Role, list[types.Tool]] = {}
         serving_tools = partial(
             Server[Any],
             "larkwatch",
@@ -59,10 +58,8 @@ class ToolServer:
         role, usable = visit.role, WorkspaceAccess.OWNERS
         if scope := visit.request.get(SCOPE):
             usable = WorkspaceAccess.of_session(scope.address, acts_for_owner=scope.acts_for_owner)
-        if role not in self._tools:
-            offered = (one for one in self._calls.operations.values() if one.is_tool and role in one.roles)
-            self._tools[role] = [_tool(one) for one in offered]
-        return types.ListToolsResult(tools=[tool for tool in self._tools[role] if usable.offers(tool.name)])
+        offered = (one for one in self._calls.operations.values() if one.is_tool and role in one.roles)
+        return types.ListToolsResult(tools=[_tool(one) for one in offered if usable.offers(one.name)])
 
     async def _list_prompts(self, context: Context, params: object) -> types.ListPromptsResult:
         return types.ListPromptsResult(prompts=[PROMPT])

@@ -360,6 +360,9 @@ DECISIONS: dict[str, LocalizedText] = {
         en="Ignored: the schedule had been paused or deleted.", zh="已忽略：定时任务已暂停或删除。"
     ),
     # The menu.
+    Reason.RELOAD_REQUESTED: LocalizedText(
+        en="A reload of config.toml was asked for.", zh="已请求重新加载配置文件。"
+    ),
     Reason.MENU_SHOWN: LocalizedText(en="A page of the menu was shown.", zh="已显示菜单页面。"),
     Reason.OWNER_ONLY_COMMAND: LocalizedText(
         en="Refused: {detail} is for the owner.", zh="已拒绝：只有所有者可以使用 {detail}。"

@@ -297,7 +297,7 @@ class AcpAgent:
             if request and not await turn.permit(request):
                 return "cancelled"
             prompt = replace(prompt, text=text)
-        instructions = "" if self._session.is_instructed or prompt.command else self._launch.instructions
+        instructions = "" if self._session.is_instructed or prompt.command else self._session.instructions
         blocks = await self._blocks(prompt, instructions)
         await self._session.remember()
         if turn.is_withdrawn:

@@ -6,6 +6,7 @@ from typing import Any
 from acp import RequestError, schema
 
 from core.lenient_json import json_at
+from core.secret_store import digest_of
 from sessions.runtimes.acp.background import CLAUDE_SESSION_META
 from sessions.runtimes.acp.failures import Failures
 from sessions.runtimes.acp.options import Request
@@ -15,6 +16,7 @@ from sessions.runtimes.contract import AgentFailure, Fault, LaunchSpec, Remark
 logger = logging.getLogger(__name__)
 
 FORK = "session/fork"
+REPLACED = "[Your instructions have changed. These replace those that larkwatch gave you earlier.]"
 
 
 class AgentSession:
@@ -25,6 +27,9 @@ class AgentSession:
         self.id = ""
         self.is_new = False
         self.is_instructed = False
+        self.instructions = launch.instructions
+        """What the next prompt begins with, unless it `is_instructed`."""
+        self._digest = digest_of(launch.instructions)[:16]
         self.remarks: list[Remark] = []
         """What became of its context when it was opened."""
 
@@ -57,6 +62,11 @@ class AgentSession:
             else:
                 self.id = str(remembered)
                 self.is_instructed = was_instructed and not self._memory.get("compacted")
+                if self._memory.get("instructions", self._digest) != self._digest:
+                    self.is_instructed, self.instructions = (
+                        False,
+                        f"{REPLACED}\n\n{self._launch.instructions}",
+                    )
                 if method == FORK:
                     self.id = schema.ForkSessionResponse.model_validate(opened).session_id
                     self.remarks += [] if from_terminal else [Remark("context_forked")]
@@ -80,6 +90,8 @@ class AgentSession:
         memory = {"session_id": self.id, "instructed": instructed}
         if instructed and not self.is_instructed:
             memory["compacted"] = True
+        elif instructed:
+            memory["instructions"] = self._digest
         if self._is_restricted:
             memory["restricted"] = True
         if memory != self._memory:

@@ -1,4 +1,4 @@
-"""Checks the credentials with Feishu before the server listens, so that whoever starts it sees if they are wrong."""
+"""Checks the credentials with Feishu before the server uses them, so that whoever starts or reloads it is told."""
 
 import asyncio
 import logging
@@ -14,9 +14,9 @@ logger = logging.getLogger(__name__)
 CHECK_TIMEOUT_SECONDS = 2.0
 
 
-async def refuse_wrong_credentials(settings: Settings) -> None:
+async def refuse_wrong_credentials(settings: Settings, clock: Clock) -> None:
     app_id, app_secret = settings.credentials()
-    feishu = FeishuClient(base_url=settings.open_url, app_id=app_id, app_secret=app_secret, clock=Clock())
+    feishu = FeishuClient(base_url=settings.open_url, app_id=app_id, app_secret=app_secret, clock=clock)
     try:
         async with feishu, asyncio.timeout(CHECK_TIMEOUT_SECONDS):
             await feishu.check_credentials()
