@@ -1,5 +1,6 @@
 """Column types that mean the same on every database."""
 
+import json
 from datetime import UTC, datetime, timedelta
 from typing import Any, cast
 
@@ -43,6 +44,19 @@ class AddressField(Field[Address]):
 
     def to_python_value(self, value: Any) -> Any:
         return Address.model_validate_json(value) if isinstance(value, str) else value
+
+
+class NamesField(Field[tuple[str, ...]]):
+    """Names or ids, as a JSON list. None of them is NULL, so the column can be added to a table."""
+
+    field_type = tuple
+    SQL_TYPE = "TEXT"
+
+    def to_db_value(self, value: Any, instance: Any) -> Any:
+        return json.dumps(value) if value else None
+
+    def to_python_value(self, value: Any) -> Any:
+        return tuple(json.loads(value) if isinstance(value, str) else value or ())
 
 
 class RunStatusField(Field[RunStatus]):
@@ -103,6 +117,10 @@ def optional_instant() -> Field[datetime | None]:
 
 def optional_address() -> Field[Address | None]:
     return cast("Field[Address | None]", AddressField(null=True))
+
+
+def names() -> Field[tuple[str, ...]]:
+    return cast("Field[tuple[str, ...]]", NamesField(null=True, default=()))
 
 
 def json_object() -> Field[dict[str, Any]]:

@@ -386,6 +386,7 @@ RULES = (  # What refers to a row comes before that row, so that one pass clears
         bookkeeping=_in_no_delivery(GIVEN_UP),
         rows_per_write=1,
     ),
+    RetentionRule("kept_message", ("kept_message.expires_at < {old}",), bookkeeping=_ALL),
     RetentionRule("card_copy", ("card_copy.created_at < {unclickable}",), bookkeeping=_ALL),
     RetentionRule("audit_entry", ("audit_entry.at < {unaudited}",)),
     RetentionRule("agent_leave", ("agent_leave.until < {old}",), bookkeeping=_ALL),
@@ -397,6 +398,7 @@ BOOKKEEPING_RULES = tuple(
 EXEMPT = {
     "person": "One row for each person, which holds the owner's say on their access.",
     "chat": "One row for each chat.",
+    "guest_group": "One row for each group whose members are let in. It is deleted when they no longer are.",
     "chat_group": "One row for each group, which holds its settings.",
     "fact": "One row for each setting, alerting app, greeted group and commented document, two for each node,"
     " one for the latest list of terminal conversations, and at most 201 for the latest self-test.",

@@ -31,7 +31,7 @@ OWNERS = {
     "handlers.base.quota": "call_count",
     "handlers.access.consent": "agent_leave",
     "handlers.access.group_changes": "chat_group",
-    "handlers.chat": "person late_request",
+    "handlers.chat": "person late_request guest_group kept_message",
     "handlers.automation.jobs": "job",
     "handlers.automation.gates": "gate_state",
     "handlers.group_watch.alerts": "digest review",

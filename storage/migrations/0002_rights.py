@@ -7,7 +7,7 @@ from tortoise.indexes import Index
 from tortoise.migrations import operations as ops
 
 from storage.db import sql
-from storage.fields import IdentifierField, InstantField, JsonField
+from storage.fields import IdentifierField, InstantField, JsonField, NamesField
 from storage.indexes import IndexWhere
 
 MADE_BY_SOMEONE = ("schedule", "job", "hook")
@@ -392,6 +392,39 @@ class Migration(migrations.Migration):
                 "table": "card_copy",
                 "app": "models",
                 "indexes": [Index(fields=["original"], name="card_copy_by_original")],
+                "pk_attr": "id",
+            },
+            bases=["Model"],
+        ),
+        *(
+            ops.AddField("Person", name, NamesField(null=True, default=()))
+            for name in ("other_experts", "group_experts")
+        ),
+        ops.CreateModel(
+            name="GuestGroup",
+            fields=[
+                ("id", IdentifierField(255, primary_key=True, unique=True, db_index=True)),
+                ("name", fields.TextField()),
+                ("experts", NamesField(null=True, default=())),
+                ("members", NamesField(null=True, default=())),
+                ("listed_at", InstantField(null=True)),
+                ("problem", fields.TextField(null=True)),
+            ],
+            options={"table": "guest_group", "app": "models", "pk_attr": "id"},
+            bases=["Model"],
+        ),
+        ops.CreateModel(
+            name="KeptMessage",
+            fields=[
+                ("id", fields.BigIntField(generated=False, primary_key=True, unique=True, db_index=True)),
+                ("chat_id", IdentifierField(255)),
+                ("sender_id", IdentifierField(255)),
+                ("expires_at", InstantField()),
+            ],
+            options={
+                "table": "kept_message",
+                "app": "models",
+                "indexes": [Index(fields=["chat_id", "sender_id"], name="kept_message_by_sender")],
                 "pk_attr": "id",
             },
             bases=["Model"],

@@ -1,6 +1,6 @@
 """The tables. States are plain text columns, so that a new state needs no migration."""
 
-from storage.models.directory import Access, Chat, Fact, Notice, Person
+from storage.models.directory import Access, Chat, Fact, GuestGroup, KeptMessage, Notice, Person
 from storage.models.groups import Alert, AlertState, Digest, Editor, Group, Monitor, Review
 from storage.models.hosted import (
     UNDER_WAY,
@@ -66,6 +66,7 @@ __all__ = [
     "GateState",
     "Grant",
     "Group",
+    "GuestGroup",
     "Halt",
     "HistoryCursor",
     "Hook",
@@ -75,6 +76,7 @@ __all__ = [
     "JobApproval",
     "JobRun",
     "JobRunStatus",
+    "KeptMessage",
     "LateRequest",
     "LiveCard",
     "LogEntry",

@@ -22,13 +22,16 @@ class Access(StrEnum):
 
 
 class Person(Model):
-    """Someone who has written to the bot."""
+    """Someone who has written to the bot, or was let in."""
 
     open_id = fields.identifier(primary_key=True)
     name = fields.optional_text()
     access = fields.identifier()
     expert = fields.optional_identifier()
-    """The one expert that the owner let them reach."""
+    """The expert that the owner let them reach, or the first of several."""
+    other_experts = fields.names()
+    group_experts = fields.names()
+    """The experts of the guest groups that they are in."""
     access_card = fields.optional_identifier()
     """The delivery of the card that shows them where their request stands."""
     refused_in_group = BooleanField(default=False)
@@ -36,6 +39,36 @@ class Person(Model):
 
     class Meta:
         table = "person"
+
+
+class GuestGroup(Model):
+    """A group whose members may all chat with the bot in private."""
+
+    id = fields.identifier(primary_key=True)
+    name = TextField()
+    experts = fields.names()
+    members = fields.names()
+    """Their open ids, as Feishu listed them at `listed_at`."""
+    listed_at = fields.optional_instant()
+    problem = fields.optional_text()
+    """Why Feishu refuses to list them. Nobody counts as a member meanwhile."""
+
+    class Meta:
+        table = "guest_group"
+
+
+class KeptMessage(Model):
+    """A message that was refused, and is answered if its sender is let in."""
+
+    id = BigIntField(primary_key=True, generated=False)
+    """The id of its event."""
+    chat_id = fields.identifier()
+    sender_id = fields.identifier()
+    expires_at = fields.InstantField()
+
+    class Meta:
+        table = "kept_message"
+        indexes = (Index(fields=("chat_id", "sender_id"), name="kept_message_by_sender"),)
 
 
 class Chat(Model):

@@ -238,6 +238,23 @@ class Inbox:
         )
         tx.signal(INBOX)
 
+    async def requeue(self, tx: Transaction, event: Event, *, order_key: str) -> None:
+        """Give a refused event back to the router. Later events with this `order_key` wait for it."""
+        now = self._database.clock.now()
+        await tx.update(
+            Event.filter(id=event.id, outcome=Outcome.REFUSED),
+            outcome=Outcome.PENDING,
+            reason=Wait.IN_LINE,
+            decided_at=None,
+            due_at=now,
+            order_key=order_key,
+            deferred_at=now,
+            attempts=0,
+            wait_notice=None,
+            retried_at=now,
+        )
+        tx.signal(INBOX, here_only=True)
+
     async def dismiss(self, tx: Transaction, event: Event) -> None:
         """Mark an event that was set aside as dismissed, so that it no longer needs attention."""
         await tx.update(

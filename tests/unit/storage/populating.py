@@ -137,6 +137,11 @@ async def populate(home):
             # Only nodes on PostgreSQL pass files through the database.
             part = ("dl_shared", b"\x00\xffpart", to_microseconds(clock.now()))
             bot.rows("INSERT INTO file_part (name, data, created_at) VALUES (?, ?, ?)", *part)
+            bot.rows("INSERT INTO guest_group (id, name, experts) VALUES ('oc_team', 'Team', '[\"watch\"]')")
+            bot.rows(
+                "INSERT INTO kept_message (id, chat_id, sender_id, expires_at)"
+                " SELECT MIN(id), 'oc_p2p_sam', 'ou_sam', MIN(received_at) FROM event"
+            )
             bot.rows(
                 "INSERT INTO card_copy (original, copy, person, created_at)"
                 " SELECT MIN(uid), MAX(uid), ?, MAX(created_at) FROM delivery",
