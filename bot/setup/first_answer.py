@@ -7,6 +7,7 @@ from bot.doctor.check import verbatim
 from bot.process import control
 from bot.process.interrupts import run_until_interrupted
 from bot.process.lock import read_state
+from bot.setup.reloading import reload_running_server
 from bot.setup.terminal import Terminal
 from core.clock import Clock
 from core.config.loader import load_settings
@@ -58,8 +59,7 @@ _NO_ANSWER = LocalizedText(
 def start_and_await_answer(home: Home, terminal: Terminal, expert: str) -> None:
     state, clock = read_state(home), Clock()
     running, since = state.living, clock.now()
-    changed_at = home.config.stat().st_mtime if home.config.exists() else 0
-    is_stale = running is not None and changed_at > running.started_at
+    is_stale = running is not None and not reload_running_server(home, terminal)
     if is_stale and not terminal.confirm(_RESTART, default=True):
         terminal.say(_LATER)
         return

@@ -1,6 +1,6 @@
 """Stops the work of people who have lost access: their schedules, job runs, alerts, cards, turns and mailbox items.
 
-It runs within the write that changes access, and at each start, since the settings may have changed.
+It runs within the write that changes access, and at each start and reload, since the settings may have changed.
 It looks only at who has access now, so every way of losing access has the same effect.
 """
 
