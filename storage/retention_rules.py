@@ -401,10 +401,12 @@ EXEMPT = {
     "guest_group": "One row for each group whose members are let in. It is deleted when they no longer are.",
     "chat_group": "One row for each group, which holds its settings.",
     "fact": "One row for each setting, alerting app, greeted group and commented document, two for each node,"
+    " two for each guest who has used up an allowance,"
     " one for the latest list of terminal conversations, and at most 201 for the latest self-test.",
     "node": "One row for each machine. Its epoch must never start again.",
     "user_grant": "An authorisation that is in force. It is deleted when it ends.",
     "console_pass": "Each new link or sign-in deletes those that have expired.",
+    "spending": "A row a day for each person, group and schedule. Totals must outlast the turns.",
     "call_count": "A few rows a month.",
     "history_cursor": "One row for each recently active chat and topic. The next gap deletes the others.",
     "watcher": "It is deleted when its client leaves.",

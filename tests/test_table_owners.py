@@ -31,6 +31,7 @@ OWNERS = {
     "handlers.base.quota": "call_count",
     "handlers.access.consent": "agent_leave",
     "handlers.access.group_changes": "chat_group",
+    "handlers.spending.ledger": "spending",
     "handlers.chat": "person late_request guest_group kept_message",
     "handlers.automation.jobs": "job",
     "handlers.automation.gates": "gate_state",

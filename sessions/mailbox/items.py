@@ -118,6 +118,8 @@ class FireItem(BaseModel, frozen=True):
     """How many earlier fires it stands for, which we posted too."""
     from_owner: bool = False
     """Its schedule was made on the owner's words."""
+    made_by: str | None = None
+    """Who made its schedule, and so is charged for it."""
     without_policy_allow: bool = False
 
     @property
@@ -144,6 +146,9 @@ class TaskItem(BaseModel, frozen=True):
     prompt: str
     chain: int = 0
     from_owner: bool = False
+    made_by: str | None = None
+    """The person who is charged for it, and the schedule whose run submitted it."""
+    schedule_id: int | None = None
 
     @property
     def handle(self) -> str:

@@ -429,4 +429,28 @@ class Migration(migrations.Migration):
             },
             bases=["Model"],
         ),
+        ops.CreateModel(
+            name="Spending",
+            fields=[
+                ("id", fields.BigIntField(generated=True, primary_key=True, unique=True, db_index=True)),
+                ("day", IdentifierField(255)),
+                ("person", IdentifierField(255)),
+                ("group_id", IdentifierField(255)),
+                ("schedule_id", fields.BigIntField()),
+                ("currency", IdentifierField(255)),
+                ("turns", fields.BigIntField()),
+                ("input_tokens", fields.BigIntField()),
+                ("output_tokens", fields.BigIntField()),
+                ("cost_micros", fields.BigIntField()),
+            ],
+            options={
+                "table": "spending",
+                "app": "models",
+                "unique_together": (("day", "person", "group_id", "schedule_id", "currency"),),
+                "pk_attr": "id",
+            },
+            bases=["Model"],
+        ),
+        *(ops.AddField(model, "held_for", IdentifierField(255, null=True)) for model in ("Mail", "Turn")),
+        ops.AddField("Mail", "held_at", InstantField(null=True)),
     ]

@@ -25,6 +25,7 @@ from storage.models.outbox import CardKind, Delivery, DeliveryState, LiveCard, R
 from storage.models.schedules import GateState, Run, RunOutcome, Schedule
 from storage.models.server import CallCount, ConsolePass, FilePart, Node
 from storage.models.team import AuditEntry, CardCopy
+from storage.models.spending import Spending
 from storage.models.workspace import (
     Authorisation,
     AuthorisationState,
@@ -98,6 +99,7 @@ __all__ = [
     "RunOutcome",
     "Schedule",
     "Session",
+    "Spending",
     "Task",
     "Turn",
     "TurnDiff",

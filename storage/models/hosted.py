@@ -57,6 +57,8 @@ class Turn(Model):
     """The node that runs it. None while no node can."""
     waits_for = fields.optional_identifier()
     """The name of the offline node that it needs."""
+    held_for = fields.optional_identifier()
+    """The person whose used-up allowance keeps it from starting."""
     halt = fields.optional_identifier()
     halted_by = fields.optional_identifier()
     created_at = fields.InstantField()

@@ -70,7 +70,7 @@ class MailState(StrEnum):
     RESERVED = "reserved"
     """Kept for the call that is blocked on it."""
     HELD = "held"
-    """It grew old while we were away, and its sender has been asked whether to run it."""
+    """It grew old while we were away, and its sender has been asked whether to run it. Or see `held_for`."""
     LEASED = "leased"
     SETTLED = "settled"
     WITHDRAWN = "withdrawn"
@@ -111,6 +111,9 @@ class Mail(Model):
     steered_into = fields.optional_row_id()
     """The turn that was already running when it was passed to that turn's agent."""
     steered_at = fields.optional_instant()
+    held_for = fields.optional_identifier()
+    """The person whose used-up allowance holds it, or did."""
+    held_at = fields.optional_instant()
 
     class Meta:
         table = "mail"

@@ -1,0 +1,1 @@
+"""What people, groups and schedules have spent, and the daily allowance of guests."""
