@@ -30,14 +30,13 @@ def _substitute(markdown: str, pattern: re.Pattern[str], write: Callable[[re.Mat
     )
 
 
+_ALT = r"(?<!\\)!\[(?P<alt>(?:[^\[\]\n]|\[[^\[\]\n]*+\])*+)\]"
 # The last one of a streamed answer may lack its closing bracket.
-_PICTURE = _outside_code(
-    r"(?<!\\)!\[(?P<alt>[^\[\]\n]*+)\]\((?P<inside>(?:[^()\n]|\([^()\n]*+\))*+)(?:\)|\Z)"
-)
+_PICTURE = _outside_code(rf"{_ALT}\((?P<inside>(?:[^()\n]|\([^()\n]*+\))*+)(?:\)|\Z)")
 _TITLE = re.compile(r"""\s(?:"[^"]*+"|'[^']*+')$""")
 _REMOTE = re.compile("https?://", re.IGNORECASE)
 _PATH = re.compile(r"(?<!\S)(?:~|\.{1,2}|\w++:)?/\S*/")
-_REFERENCE = _outside_code(r"(?<!\\)!\[(?P<alt>[^\[\]\n]*+)\](?:\[(?P<label>[^\[\]\n]*+)\]|(?!\())")
+_REFERENCE = _outside_code(rf"{_ALT}(?:\[(?P<label>[^\[\]\n]*+)\]|(?!\())")
 _DEFINITION = _outside_code(r"^[ ]{0,3}\[(?P<label>[^\[\]\n]++)\]:[ \t]*+\n?(?P<inside>[^\n]++)\n?")
 
 
@@ -96,7 +95,7 @@ def with_pictures(markdown: str, keys: Mapping[str, str] | None = None) -> str:
     def write(alt: str, target: str) -> str:
         alt = _PATH.sub("", alt)
         if key := (keys or {}).get(target):
-            return "![{}]({})".format(re.sub(r"[`<\\|]", "", alt), key)
+            return "![{}]({})".format(re.sub(r"[`<\\|\[\]]", "", alt), key)
         return f"{NO_PICTURE} {alt}".rstrip()
 
     return _substitute_pictures(markdown, write)

@@ -136,7 +136,11 @@ def sendable_file(services: Services, caller: Caller, file_path: str) -> Path:
         raise Forbidden(outside)  # First, so that a guest learns nothing of what lies elsewhere.
     # An attached agent names its own workspace, so only a folder from us or the settings may be inside the home folder.
     opened = holding if scope else [folder for folder in holding if folder == own[-1]]
-    if _is_ours(services.settings, services.home, path, opened):
+    try:
+        is_ours = _is_ours(services.settings, services.home, path, opened)
+    except OSError as error:
+        raise Refusal(f"`file_path` cannot be read: {error.strerror}.") from error
+    if is_ours:
         raise Forbidden(
             "`file_path` is among larkwatch's own files or in a backup, which hold its secrets: it is never sent."
         )

@@ -53,10 +53,11 @@ async def test_what_a_group_may_not_be_sent_leaves_no_path(hosted, workspace, fe
         "link.png",
         "notes.png",
         workspace / "gone.png",
+        "data:image/png;base64," + "A" * 300,
     ]
     model.will(answer(" ".join(f"![chart]({target})" for target in targets)))
     card = await hosted.ask(mei, "plot it", chat=topics, mention_bot=True)
-    assert card.text.count("🖼 chart") == 5 and "could not be shown" in card.text
+    assert card.text.count("🖼 chart") == 6 and "could not be shown" in card.text
     assert ".png" not in everything_in(topics) and not feishu.calls_to("upload_image")
 
 

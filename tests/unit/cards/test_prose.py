@@ -95,6 +95,7 @@ def test_a_picture_is_found_however_its_path_is_written():
         ("![load](/srv/bot/load.png)", "🖼 load"),
         ("![/srv/bot/load.png](file:///srv/bot/load.png)", "🖼 load.png"),
         ("So far: ![load](/srv/bot/lo", "So far: 🖼 load"),
+        ("![load [%]](/srv/bot/load.png)", "🖼 load [%]"),
         ("![theirs](img_v3_other)", "🖼 theirs"),
         ("![load][1] is up\n\n[1]: /srv/bot/load.png", "🖼 load is up\n"),
         ('[Load]: <my load (1.png> "Load"\n\n![load][] ![LOAD]', "\n🖼 load 🖼 LOAD"),
