@@ -1,5 +1,7 @@
 """Converts a rich-text (`post`) message, which is a title and rows of nodes, to text."""
 
+from collections.abc import Collection
+
 from core.lenient_json import JsonObject, as_list, as_object, as_text
 from feishu.content.markup import ContentContext, link, markdown, quoted
 
@@ -11,14 +13,24 @@ def post_text(content: JsonObject, context: ContentContext) -> str:
     post = _unwrapped(content)
     body = _rows(post.get("content_v2"), context) or _rows(post.get("content"), context)
     # The files have been seen both beside a locale's key and under it.
-    listed = as_list(post.get("files")) or as_list(content.get("files"))
-    files = (context.file(as_object(entry)) for entry in listed)
-    unknown = (
+    listed = post.get("files") or content.get("files") or []
+    files = (context.file(as_object(entry)) for entry in as_list(listed) or filter(None, [listed]))
+    # Beside the post are its other locales, which say the same.
+    parts = {name: value for name, value in content.items() if not _is_post(as_object(value))} | post
+    return "\n".join(filter(None, (as_text(post.get("title")), body, *files, *unknown_parts(parts, _PARTS))))
+
+
+def unknown_parts(content: JsonObject, known: Collection[str] = ()) -> list[str]:
+    """A marker for each list or object in a message's content that is not among the `known`."""
+    return [
         f"[part {quoted(name)} of this message, not understood]"
-        for name, value in post.items()
-        if name not in _PARTS and value and isinstance(value, list | dict)
-    )
-    return "\n".join(filter(None, (as_text(post.get("title")), body, *files, *unknown)))
+        for name, value in content.items()
+        if name not in known and value and isinstance(value, list | dict)
+    ]
+
+
+def _is_post(value: JsonObject) -> bool:
+    return any(part in value for part in _PARTS)
 
 
 def _unwrapped(content: JsonObject) -> JsonObject:
@@ -27,7 +39,7 @@ def _unwrapped(content: JsonObject) -> JsonObject:
     with_words = (
         one for one in candidates if one.get("content") or one.get("content_v2") or one.get("title")
     )
-    with_files = (one for one in candidates if one.get("files"))
+    with_files = (one for one in candidates[1:] if one.get("files"))
     return next(with_words, None) or next(with_files, {})
 
 

@@ -9,9 +9,11 @@ from core.lenient_json import JsonObject, as_list, as_object, as_text, as_time, 
 from core.untrusted_text import escape, inline
 from feishu.content.card import card_text, is_whole
 from feishu.content.markup import MAX_CHARACTERS, ContentContext, quoted
-from feishu.content.post import post_text
+from feishu.content.post import post_text, unknown_parts
 from feishu.messages import Message
 
+_FLAT_TYPES = ("text", "image", "audio", "file", "media")
+"""Their content has no lists or objects, so any that it gains is something that we do not read."""
 _SLOT = re.compile(r"\{(\w+)\}")
 
 
@@ -19,7 +21,11 @@ def body_text(msg_type: str, raw: str, context: ContentContext) -> str:
     content = object_in(raw)
     if content is None:
         return raw if msg_type == "text" else f"[unreadable {msg_type or 'untyped'} message]"
+    body = _known_text(msg_type, content, context)
+    return "\n".join(filter(None, [body, *unknown_parts(content)])) if msg_type in _FLAT_TYPES else body
 
+
+def _known_text(msg_type: str, content: JsonObject, context: ContentContext) -> str:
     def text(name: str) -> str:
         return as_text(content.get(name))
 

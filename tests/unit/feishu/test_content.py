@@ -222,3 +222,21 @@ def test_plain_text_arrives_as_written(written):
 )
 def test_a_gist_names_material_without_its_keys_or_frame(name, gist):
     assert preview_text(read(name)) == gist
+
+
+WORDS = {"content": [[{"tag": "text", "text": "hi"}]]}
+FILE = {"file_key": "k"}
+
+
+@pytest.mark.parametrize(
+    ("msg_type", "content", "starts"),
+    [
+        ("post", {"zh_cn": {"title": "", "content": []}, "files": [FILE]}, ["[file file_key=k"]),
+        ("post", {**WORDS, "files": FILE}, ["hi", "[file file_key=k"]),
+        ("post", {"zh_cn": WORDS, "en_us": WORDS, "polls": [1]}, ["hi", '[part "polls"']),
+        ("text", {"text": "hi", "files": [FILE]}, ["hi", '[part "files"']),
+    ],
+)
+def test_what_stands_beside_the_words_leaves_one_marker(msg_type, content, starts):
+    lines = text_of(message(msg_type, content)).splitlines()
+    assert [line[: len(start)] for line, start in zip(lines, starts, strict=True)] == starts
