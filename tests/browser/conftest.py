@@ -7,7 +7,7 @@ import shutil
 import aiohttp
 import pytest
 import pytest_asyncio
-from playwright.async_api import async_playwright, expect
+from playwright.async_api import Locator, async_playwright, expect
 
 from sandbox import Feishu
 from sandbox.page import Page, Scene
@@ -91,8 +91,22 @@ async def site():
         yield site
 
 
+@pytest.fixture
+def clicks_wait_for_scripts(monkeypatch):
+    """A page's text shows before its modules have run, and a test, unlike a person, can act in between."""
+    click = Locator.click
+
+    async def click_when_loaded(target, **options):
+        await target.wait_for()
+        await target.page.wait_for_load_state()
+        await click(target, **options)
+        await target.page.wait_for_load_state()
+
+    monkeypatch.setattr(Locator, "click", click_when_loaded)
+
+
 @in_browser_loop
-async def console(site, tab):
+async def console(site, tab, clicks_wait_for_scripts):
     """A tab that is signed in to the site's console."""
     await site.sign_in(tab)
     yield tab
