@@ -209,7 +209,7 @@ class Person(Speaker, Commenter):
             raise ClientRefusal(f"{message!r} shows no card")
         if self._tenant.clock.now() - message.created > CARD_LIFETIME:
             raise ClientRefusal("a card stops working after 14 days")
-        return seen or message.card
+        return forms.with_people(seen or message.card, message.directory, message.chat)
 
     async def _press(
         self, message: Message, button: Json, form: Json | None, answers: Mapping[str, object]

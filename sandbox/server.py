@@ -166,6 +166,14 @@ class Feishu:
         chat.members.remove(self.bot)
         await self._events.bot_membership(chat, by=by or self.owner, added=False)
 
+    async def add_member(self, chat: Chat, person: Person, *, by: Person | None = None) -> None:
+        chat.members.append(person)
+        await self._events.user_membership(chat, person, by=by or self.owner, added=True)
+
+    async def remove_member(self, chat: Chat, person: Person, *, by: Person | None = None) -> None:
+        chat.members.remove(person)
+        await self._events.user_membership(chat, person, by=by or self.owner, added=False)
+
     async def disband(self, chat: Chat, *, by: Person | None = None) -> None:
         chat.disbanded = True
         await self._events.disbanded(chat, by=by or self.owner)

@@ -221,9 +221,10 @@ class TerminalChat:
 
     def _buttons_of(self, message: Message) -> dict[str, Json | None]:
         """By label, each with the form that it submits."""
+        card = forms.with_people(message.card or {}, message.directory, message.chat)
         return {
             view.english(button.get("text")): form if button.get("form_action_type") == "submit" else None
-            for button, form in view.enabled_buttons(_localised(message.card or {}, self._language))
+            for button, form in view.enabled_buttons(_localised(card, self._language))
         }
 
     def _print(self, shown: Text | Panel) -> None:
@@ -248,7 +249,7 @@ def _hint(element: Json) -> str | None:
     if element["tag"] == "checker":
         return "y/n"
     if options := [view.english(option["text"]) for option in element.get("options", ())]:
-        return (", " if element["tag"] == "multi_select_static" else " / ").join(options)
+        return (", " if element["tag"] in forms.MULTI_SELECTS else " / ").join(options)
     return FORMATS.get(element["tag"]) or element.get("default_value")
 
 
@@ -261,7 +262,7 @@ def _answer(field: forms.Field, typed: str) -> object:
         if typed.strip().lower() not in (*YES, *NO):
             raise ClientRefusal(f"{field.label!r} takes y or n")
         answer = typed.strip().lower() in YES
-    elif field.element["tag"] == "multi_select_static":
+    elif field.element["tag"] in forms.MULTI_SELECTS:
         answer = [choice.strip() for choice in re.split("[,，]", typed)]
     forms.enter(field, answer)
     return answer

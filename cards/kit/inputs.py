@@ -98,6 +98,22 @@ class MultiSelect(_Control):
 
 
 @dataclass(frozen=True, kw_only=True)
+class PersonPicker(_Control):
+    """Chooses several people, whom Feishu shows by name and picture. It submits their open ids."""
+
+    people: Sequence[str]
+    """Their open ids. With none, Feishu offers the members of the card's own chat, and never the whole organisation."""
+    default: Sequence[str] = ()
+
+    def to_json(self) -> Json:
+        control = self._json("multi_select_person", _CHOOSE)
+        control["options"] = [{"value": open_id} for open_id in self.people]
+        if self.default:
+            control["selected_values"] = list(self.default)
+        return control
+
+
+@dataclass(frozen=True, kw_only=True)
 class Picker(_Control):
     kind: Literal["date", "time", "datetime"]
     default: str | None = None  # 2027-01-15, 09:00 or 2027-01-15 09:00

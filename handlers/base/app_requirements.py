@@ -11,6 +11,8 @@ from feishu.events import (
     CARD_ACTION,
     CHAT_DISBANDED,
     CHAT_UPDATED,
+    MEMBERS_ADDED,
+    MEMBERS_REMOVED,
     MESSAGE_RECALLED,
     MESSAGE_RECEIVED,
 )
@@ -146,6 +148,12 @@ REQUIREMENTS = (
         "names",
         LocalizedText(en="Senders' names", zh="发送者姓名"),
         (_MEMBERS,),
+    ),
+    Requirement(
+        "guest_groups",
+        LocalizedText(en="Letting in a group's members", zh="为群成员开通私聊"),
+        (_CHAT, _MEMBERS),
+        events=(MEMBERS_ADDED, MEMBERS_REMOVED),
     ),
     Requirement(
         "greeting",

@@ -17,7 +17,7 @@ log = logging.getLogger(__name__)
 
 GROUPS_KEY = "groups of the bot"
 MEMBERS_PREFIX = "members of "
-TIMEOUT_SECONDS = 30
+TIMEOUT_SECONDS = 20
 MAX_GROUPS_SEARCHED = 20
 """In how many of the most recently active groups we look for people. Each costs a call for every 100 members."""
 

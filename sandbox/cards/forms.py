@@ -1,5 +1,6 @@
 """Filling in a card's fields, with the checks that a client makes before it sends anything."""
 
+import copy
 from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import date, datetime, time
@@ -8,6 +9,8 @@ from typing import NamedTuple
 from sandbox.cards import view
 from sandbox.errors import ClientRefusal
 from sandbox.quirks import Quirks
+from sandbox.state.chats import Chat
+from sandbox.state.members import Directory
 from sandbox.wire import Json
 
 UTC_OFFSET = "+0800"
@@ -23,7 +26,8 @@ PICKERS = {
     "picker_time": Picker("initial_time", "%H:%M"),
     "picker_datetime": Picker("initial_datetime", "%Y-%m-%d %H:%M"),
 }
-FIELD_TAGS = ("input", "select_static", "multi_select_static", "checker", *PICKERS)
+MULTI_SELECTS = ("multi_select_static", "multi_select_person")
+FIELD_TAGS = ("input", "select_static", *MULTI_SELECTS, "checker", *PICKERS)
 
 Value = str | bool | list[str]
 
@@ -44,6 +48,26 @@ class Field:
     @property
     def required(self) -> bool:
         return bool(self.element.get("required", self.element["tag"] == "multi_select_static"))
+
+
+def with_people(card: Json, directory: Directory, chat: Chat) -> Json:
+    """A copy in which each person picker has the people that a client offers, by name.
+
+    An option is only an open id. If there is none, or none that is valid, the chat's own members are offered.
+    """
+    card = copy.deepcopy(card)
+    for element, _ in view.walk(view.elements_of(card)):
+        if element.get("tag") != "multi_select_person":
+            continue
+        wanted = [option.get("value", "") for option in element.get("options", ())]
+        found = [one for who in wanted if (one := directory.find(who)) and one.open_id == who]
+        people = [one for one in found if not one.is_bot] or [one for one in chat.members if not one.is_bot]
+        element["options"] = [
+            {"value": one.open_id, "text": {"tag": "plain_text", "content": one.name}} for one in people
+        ]
+        offered = {one.open_id for one in people}
+        element["selected_values"] = [who for who in element.get("selected_values", ()) if who in offered]
+    return card
 
 
 def fields_in(elements: list[Json]) -> list[Field]:
@@ -112,8 +136,8 @@ def enter(field: Field, answer: object) -> Value:
             raise ClientRefusal(f"{field.label!r} is a tick box: give True or False")
         return answer
     if answer is None or answer == "":
-        return [] if tag == "multi_select_static" else ""
-    if tag == "multi_select_static":
+        return [] if tag in MULTI_SELECTS else ""
+    if tag in MULTI_SELECTS:
         choices = answer if isinstance(answer, list | tuple) else [answer]
         return [_option(field, choice) for choice in choices]
     if tag == "select_static":
@@ -158,7 +182,7 @@ def _initial(field: Field, quirks: Quirks) -> Value:
     element, tag = field.element, field.element["tag"]
     if tag == "checker":
         return bool(element.get("checked"))
-    if tag == "multi_select_static":
+    if tag in MULTI_SELECTS:
         return list(element.get("selected_values", ()))
     if tag == "select_static":
         return _initial_option(element, quirks)

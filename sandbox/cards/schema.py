@@ -177,6 +177,13 @@ COMPONENTS = {
     "multi_select_static": component(
         "name", options=OPTIONS, selected_values=list_of(STRING), type=one_of("default text"), **FIELD
     ),
+    "multi_select_person": component(
+        "name",
+        options=list_of(shape(value=STRING)),
+        selected_values=list_of(STRING),
+        type=one_of("default text"),
+        **FIELD,
+    ),
     "checker": component(
         text=STYLED_TEXT,
         checked=BOOLEAN,

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 
 from sandbox.cards import schema, view
-from sandbox.cards.forms import FIELD_TAGS, PICKERS
+from sandbox.cards.forms import FIELD_TAGS, MULTI_SELECTS, PICKERS
 from sandbox.cards.rules import BROKEN_RULE, BadCard, Place
 from sandbox.markup import Reading
 from sandbox.state.chats import Chat
@@ -86,7 +86,7 @@ def _misplaced(element: Json, in_form: bool) -> str | None:
     tag = element["tag"]
     if in_form:
         return "needs form_action_type" if tag == "button" and "form_action_type" not in element else None
-    if tag == "multi_select_static" or element.get("required") or "form_action_type" in element:
+    if tag in MULTI_SELECTS or element.get("required") or "form_action_type" in element:
         return "only works inside a form"
     if tag == "button" and not element.get("behaviors") and not element.get("disabled"):
         return "needs behaviors"
@@ -95,7 +95,7 @@ def _misplaced(element: Json, in_form: bool) -> str | None:
 
 def _inconsistent(element: Json) -> str | None:
     tag = element["tag"]
-    values = [option["value"] for option in element.get("options", ())] if tag in FIELD_TAGS else []
+    values = [option.get("value") for option in element.get("options", ())] if tag in FIELD_TAGS else []
     if tag == "form":
         inside = view.walk(view.children(element))
         if not any(item.get("form_action_type") == "submit" for item, _ in inside):
@@ -106,7 +106,7 @@ def _inconsistent(element: Json) -> str | None:
         return f"duplicate option value {repeated}"
     elif tag == "select_static" and element.get("initial_index", 0) > len(values):
         return "initial_index is past the last option"
-    elif tag == "multi_select_static" and not set(element.get("selected_values", ())) <= set(values):
+    elif tag in MULTI_SELECTS and not set(element.get("selected_values", ())) <= set(values):
         return "selected_values are not among the options"
     return None
 

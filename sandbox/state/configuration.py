@@ -9,6 +9,8 @@ EVENTS = (
     "im.message.recalled_v1",
     "im.chat.member.bot.added_v1",
     "im.chat.member.bot.deleted_v1",
+    "im.chat.member.user.added_v1",
+    "im.chat.member.user.deleted_v1",
     "im.chat.disbanded_v1",
     "im.chat.updated_v1",
     "drive.notice.comment_add_v1",

@@ -12,6 +12,7 @@ export const FIELDS = {
   input,
   select_static: select,
   multi_select_static: multiSelect,
+  multi_select_person: multiSelect,
   checker,
   date_picker: picker("date", "initial_date"),
   picker_time: picker("time", "initial_time"),
