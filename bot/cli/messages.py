@@ -17,7 +17,9 @@ def why(
         list[str] | None,
         typer.Argument(help="A message's id or some of its words, an event's key, or a document's link."),
     ] = None,
-    chat: Annotated[str | None, typer.Option(metavar="ID", help="Only this chat.")] = None,
+    chat: Annotated[
+        str | None, typer.Option(metavar="NAME", help="Only this chat: a group or a person, by name or id.")
+    ] = None,
     sender: Annotated[
         str | None, typer.Option("--from", metavar="NAME", help="Only from this person, by name or open id.")
     ] = None,

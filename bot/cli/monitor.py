@@ -17,7 +17,7 @@ Name = Annotated[str, typer.Argument(metavar="NAME")]
 @monitor.command("add")
 def add_monitor(
     name: Name,
-    chat: Annotated[str, typer.Option(metavar="ID", help="The group that gets its alerts, by id or name.")],
+    chat: Annotated[str, typer.Option(metavar="NAME", help="The group that gets its alerts, by name or id.")],
     as_json: AsJson = False,
 ) -> None:
     """Print a secret URL and the lines to paste into each monitor, and put the group on watch."""

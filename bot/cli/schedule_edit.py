@@ -1,5 +1,6 @@
 """`schedule create`, `create-task`, `create-job` and `update`."""
 
+import re
 from typing import Annotated
 
 import typer
@@ -22,13 +23,15 @@ Zone = Annotated[
 ]
 Anchor = Annotated[str | None, typer.Option(metavar="TIME", help="A time on an interval's grid.")]
 Chat = Annotated[
-    str | None, typer.Option(metavar="ID", help="The chat that it belongs to. By default, the owner's.")
+    str | None,
+    typer.Option(metavar="NAME", help="Its group or person, by name or id. By default, the owner."),
 ]
 Targets = Annotated[
     list[str] | None,
     typer.Option(
         metavar="TARGET",
-        help="origin, notices, an id (oc_, ou_, om_), a Slack or Discord connection, or none. May be repeated.",
+        help="origin, notices, a group's or person's name, an id (oc_, ou_, om_), a Slack or Discord connection,"
+        " or none. May be repeated.",
     ),
 ]
 SilentOk = Annotated[
@@ -253,5 +256,5 @@ def _gate(query: str | None, fire_on: str | None, per_day: int | None, gap: str 
 
 
 def _targets(given: list[str] | None) -> list[str] | None:
-    names = [name.strip() for option in given or () for name in option.split(",") if name.strip()]
+    names = [name.strip() for option in given or () for name in re.split("[,，]", option) if name.strip()]
     return [] if names == [NOWHERE] else names or None

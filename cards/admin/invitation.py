@@ -70,9 +70,7 @@ _TITLES: dict[Purpose, LocalizedText] = {"chat": LET_PEOPLE_IN, "comments": CHOO
 _LOOKING = LocalizedText(en="Looking up my groups and their members…", zh="正在查询我所在的群和群成员……")
 _PEOPLE = LocalizedText(en="People", zh="选择人员")
 _NAMES = LocalizedText(en="Or names", zh="或填写姓名")
-_NAMES_HINT = LocalizedText(
-    en="Names or open ids, with commas between", zh="姓名或 open id，多个用逗号分隔"
-)
+_NAMES_HINT = LocalizedText(en="Names or open ids, with commas between", zh="姓名或 open id，多个用逗号分隔")
 _WHO_IS_OFFERED = LocalizedText(
     en="I know those who have written to me or share a group with me. If someone is missing, add me to a group of"
     " theirs, and refresh.",
@@ -143,7 +141,10 @@ def _groups(view: InvitationView) -> Sequence[Component]:
         for chat_id, name in offered.items()
     }
     chosen = [chat_id for chat_id in view.entered.groups if chat_id in offered]
-    return [Caption(_GROUPS), MultiSelect(name=field_name("groups", view.form), options=options, default=chosen)]
+    return [
+        Caption(_GROUPS),
+        MultiSelect(name=field_name("groups", view.form), options=options, default=chosen),
+    ]
 
 
 def _experts(view: InvitationView) -> Sequence[Component]:

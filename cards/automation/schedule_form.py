@@ -33,7 +33,7 @@ LABELS = {
     "wake_policy": LocalizedText(en="If late or asleep", zh="延迟或休眠时"),
     "overlap_policy": LocalizedText(en="If the last run is still going", zh="上一次还没结束时"),
     "chat_id": LocalizedText(en="Conversation", zh="所在会话"),
-    "pasted_id": LocalizedText(en="Or paste an id", zh="或粘贴 ID"),
+    "pasted_id": LocalizedText(en="Or a name or id", zh="或填写名称、ID"),
     "connections": LocalizedText(en="Post results to", zh="结果发往"),
     "deliver_to": LocalizedText(en="Also post to", zh="同时发到"),
     "silence": LocalizedText(en="If there is nothing to report", zh="没有新情况时"),
@@ -102,7 +102,7 @@ class ScheduleForm(BaseModel, frozen=True):
     chat_id: str = ""
     """The chat's id, or `<chat id>/<topic id>` for a schedule in a topic."""
     pasted_id: str = ""
-    """An id that was pasted in. It overrides `chat_id`."""
+    """A name or an id that was typed in. It overrides `chat_id`."""
     connections: tuple[str, ...] = ("origin",)
     """The delivery targets that are ticked."""
     deliver_to: str = ""

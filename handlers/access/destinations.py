@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass, replace
 
 from core.address import Address
-from core.caller import Caller, Scope
+from core.caller import Caller, Role, Scope
 from core.clock import Clock
 from core.errors import Refusal
 from feishu.client import FeishuClient
@@ -14,6 +14,7 @@ from feishu.events import MESSAGE_RECEIVED
 from feishu.messages import Message
 from handlers.access.authority import check_reach
 from handlers.base.directory import address_of, find_chat, private_chat_with
+from handlers.base.names import resolve_name
 from handlers.base.services import Services
 from sessions.hub import Sessions
 from sessions.mailbox.items import CallbackItem, EmittedEventItem, FireItem, MailboxItem, MessageItem
@@ -76,6 +77,9 @@ def _conversation_of(caller: Caller) -> Destination | None:
 async def _resolve(services: Services, caller: Caller, target: str, argument: str) -> Destination:
     if EMAIL.fullmatch(target):
         return Destination(Address(chat=target, private=True))
+    # Only a person may give a name. People choose their own, so an agent could be led to a namesake unseen.
+    if caller.role == Role.OPERATOR and argument != "reply_to" and not FEISHU_ID.fullmatch(target):
+        target = await resolve_name(services, target, "any", argument=argument)
     if not FEISHU_ID.fullmatch(target):
         raise Refusal(
             f"`{argument}` is not an id that we know: give a message (om_…), a chat (oc_…), a person (ou_…)"

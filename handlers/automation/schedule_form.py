@@ -11,7 +11,7 @@ from pydantic_core import ErrorDetails
 from cards.automation.schedule_form import LABELS, ScheduleForm, ScheduleFormError
 from cards.kit.text import utc_offset
 from core.clock import Clock
-from core.coercions import plain_digits, split_names
+from core.coercions import plain_digits
 from core.config.queries import NO_GATE
 from core.config.settings import Settings
 from core.errors import Refusal
@@ -29,6 +29,7 @@ from handlers.automation.schedules.settings import (
     ScheduleSettings,
     TaskChanges,
 )
+from handlers.base.names import split_typed
 from scheduler.durations import format_duration
 from scheduler.fires import rule_of
 from scheduler.rule_syntax import classify
@@ -264,7 +265,7 @@ def _destination_fields(
     had = [target.name for target in (SchedulePlan.of(old) if old else SchedulePlan()).targets]
     offered = (ORIGIN, NOTICES, *settings.connections)
     ticked = [name for name in (*offered, *form.connections) if name in form.connections]
-    wanted = list(dict.fromkeys([*ticked, *split_names(form.deliver_to)]))
+    wanted = list(dict.fromkeys([*ticked, *split_typed(form.deliver_to)]))
     added = [name for name in wanted if name not in had]
     if form.action == "job" and added:
         raise Refusal(NO_REPORT, argument="connections" if added[0] in ticked else "deliver_to")

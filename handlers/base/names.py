@@ -22,6 +22,7 @@ Kind = Literal["person", "group", "any"]
 
 PREFIXES: dict[Kind, tuple[str, ...]] = {"person": ("ou",), "group": ("oc",), "any": ("ou", "oc")}
 ID = re.compile(r"(ou|oc)_[\w-]{1,120}", re.ASCII)
+SEPARATOR = re.compile(r"[,，、;；\n]|\s(?=[@＠])|(?<![\w-])(o[ucm]_[\w-]+)", re.ASCII)
 FRESH_FOR = timedelta(minutes=10)
 MAX_LISTED = 8
 
@@ -97,7 +98,15 @@ async def match_name(typed: str, kind: Kind, *, argument: str | None = None) -> 
     """Like `resolve_name`, from what is stored alone. Only a whole name counts: part of one is offered, not taken."""
     if given := as_id(typed, kind):
         return given
-    known = await known_names(kind)
+    return choose_by_name(
+        typed, kind, await known_names(kind), problem=(await known_groups()).problem, argument=argument
+    )
+
+
+def choose_by_name(
+    typed: str, kind: Kind, known: Sequence[Named], *, problem: str | None = None, argument: str | None = None
+) -> str:
+    """The id of the one among `known` with this name. `problem` is why `known` may be incomplete."""
     found, name = _called(typed, known), quoted(_bare(typed))
     if len(found) == 1:
         return found[0].id
@@ -107,9 +116,15 @@ async def match_name(typed: str, kind: Kind, *, argument: str | None = None) -> 
     part = folded(_bare(typed))
     if similar := [one for one in known if part and part in folded(one.name)]:
         words.append(_SIMILAR.format(matches=_listed(similar)))
-    elif problem := (await known_groups()).problem:
+    elif problem:
         words.append(_NOT_LISTED.format(problem=problem))
     raise NameRefusal(joined(words, ""), argument=argument)
+
+
+def split_typed(text: str) -> list[str]:
+    """The names and ids in a typed list. A name may hold spaces, so those part only ids and @mentions."""
+    parts = (part.strip(" \t\r\u3000\"'[]") for part in SEPARATOR.split(text) if part)
+    return list(dict.fromkeys(filter(None, parts)))
 
 
 def as_id(typed: str, kind: Kind) -> str | None:

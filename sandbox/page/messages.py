@@ -3,8 +3,8 @@
 import re
 
 from sandbox import message_text
-from sandbox.clock import milliseconds
 from sandbox.cards import forms
+from sandbox.clock import milliseconds
 from sandbox.page import richtext
 from sandbox.page.cards import describe_card, preview_of
 from sandbox.page.richtext import Node
@@ -39,7 +39,9 @@ def describe_message(message: Message, locale: str) -> Json:
 def _content(message: Message, locale: str) -> Json:
     content = message.content
     if message.card is not None:
-        card = describe_card(forms.with_people(message.card, message.directory, message.chat), locale, message.directory)
+        card = describe_card(
+            forms.with_people(message.card, message.directory, message.chat), locale, message.directory
+        )
         return {
             "type": "card",
             "card": card,

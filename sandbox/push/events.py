@@ -49,7 +49,11 @@ class ChatEvents:
 
     async def user_membership(self, chat: Chat, person: Member, *, by: Member, added: bool) -> None:
         if self._tenant.bot in chat.members:
-            user = {"name": person.name, "tenant_key": self._tenant.key, "user_id": self._tenant.ids_of(person)}
+            user = {
+                "name": person.name,
+                "tenant_key": self._tenant.key,
+                "user_id": self._tenant.ids_of(person),
+            }
             event_type = f"im.chat.member.user.{'added' if added else 'deleted'}_v1"
             await self._push(event_type, scopes.MEMBERS, self._about(chat, by) | {"users": [user]})
 

@@ -24,8 +24,8 @@ from storage.models.mailbox import Batch, BatchState, Mail, MailState, Session, 
 from storage.models.outbox import CardKind, Delivery, DeliveryState, LiveCard, Receipt
 from storage.models.schedules import GateState, Run, RunOutcome, Schedule
 from storage.models.server import CallCount, ConsolePass, FilePart, Node
-from storage.models.team import AuditEntry, CardCopy
 from storage.models.spending import Spending
+from storage.models.team import AuditEntry, CardCopy
 from storage.models.workspace import (
     Authorisation,
     AuthorisationState,

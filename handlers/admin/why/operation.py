@@ -21,6 +21,7 @@ from handlers.admin.why.steps import Step, StepKind
 from handlers.admin.why.story import story_of
 from handlers.admin.why.trail import Trail, event_text, sender_of, trail_of, trails_of
 from handlers.base.directory import names_of
+from handlers.base.names import resolve_chat
 from handlers.base.services import Services
 from handlers.comments.documents import token_in
 from storage.db.database import Database
@@ -133,6 +134,8 @@ async def why(services: Services, caller: Caller, arguments: WhyArguments) -> St
         return Stories(stories=[await _story_named(services, named, language)])
     if FEISHU_ID.fullmatch(name):
         raise Refusal(no_record_of(name).in_language(language))
+    if chat_id and not (chat_id.startswith("oc_") or await Event.exists(chat_id=chat_id[:255])):
+        chat_id = await resolve_chat(services, chat_id, argument="chat_id")
     search = await arguments.search(services.settings, services.clock)
     search = replace(search, words=f"{name} {search.words}".strip(), columns={"chat_id": chat_id[:255]})
     if search.is_given:

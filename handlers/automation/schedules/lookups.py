@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from core.caller import Caller
+from core.caller import Caller, Role
 from core.errors import Forbidden, Refusal
 from core.language import LocalizedText, quoted
 from handlers.access.actors import Actor
@@ -21,6 +21,7 @@ from handlers.automation.schedules.settings import (
     SchedulePlan,
     ScheduleSettings,
 )
+from handlers.base.names import NameRefusal, resolve_name
 from handlers.base.services import Services
 from handlers.delivery.connection_sender import connection_address, find_connection_name
 from sessions.hub import Sessions
@@ -82,6 +83,8 @@ def _blame_destination(argument: str, name: str | None) -> Iterator[None]:
     """Adds wording for people, and the argument at fault, to a lookup's refusal, which is worded for agents."""
     try:
         yield
+    except NameRefusal:
+        raise
     except Refusal as refusal:
         refusal.shown_as(CANNOT_POST.format(name=quoted(name)) if name else NO_ORIGIN, argument=argument)
         raise
@@ -108,6 +111,8 @@ async def _target(services: Services, caller: Caller, name: str) -> ReportTarget
         return ReportTarget(name=name.lower())
     if connection := find_connection_name(services.settings, name):
         return ReportTarget(name=connection, address=connection_address(connection))
+    if caller.role == Role.OPERATOR and not name.startswith(("oc_", "ou_", "om_")):
+        name = await resolve_name(services, name, "any", argument="deliver_to")
     if not name.startswith(("oc_", "ou_", "om_")):
         known = (
             "" if caller.limits else f" ({', '.join(services.settings.connections) or 'none is configured'})"

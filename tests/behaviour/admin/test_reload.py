@@ -1,13 +1,7 @@
 """`larkwatch reload`: config.toml applies to a running server, and a bad one changes nothing."""
 
-import logging
-
-import pytest
-
 from core.config.changes import NEEDS_RESTART, RELOADS
 from core.config.settings import Settings
-from tests.support.agent import ToolError
-from tests.support.idle import idle
 
 
 def keys(report):
