@@ -166,6 +166,7 @@ class Reason(StrEnum):
     RETRY = auto()
     CANNOT_RETRY = auto()
     DIFF_SHOWN = auto()
+    OWNERS_OWN = auto()
     OWNERS_FOLDER = auto()
     CONVERSATION_RESUMED = auto()
     CANNOT_RESUME = auto()

@@ -47,6 +47,7 @@ class HomeView(BaseModel, frozen=True):
     schedules: int = 0
     notices: int = 0
     quota: LocalizedText | None = None
+    is_for_owner: bool = True  # False for an admin
 
 
 MENU = LocalizedText(en="Menu", zh="菜单")
@@ -98,7 +99,7 @@ def home_card(view: HomeView) -> Card:
         Button(PEOPLE, ShowSection(section="people")),
         Button(_GROUPS, ShowSection(section="watched")),
         Button(_SCHEDULES, ShowSchedules()),
-        Button(NOTICES, ShowSection(section="notices")),
+        *([Button(NOTICES, ShowSection(section="notices"))] if view.is_for_owner else []),
         Button(REFRESH, ShowSection(section="home")),
     ]
     body += [Columns([[WideButton(one)] for one in buttons[at : at + 2]]) for at in range(0, len(buttons), 2)]

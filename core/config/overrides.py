@@ -11,7 +11,7 @@ OVERRIDES = "assistant settings"
 """The key under which they are stored."""
 EDITABLE = ("default_expert", "group_conversation", "private_chats", "guest_expert")
 
-Value = str | bool | None
+Value = str | bool | tuple[str, ...] | None
 Values = dict[str, Value]
 
 

@@ -8,9 +8,11 @@ from core.errors import Refusal
 from core.experts import WATCH, Profile
 from core.language import LocalizedText
 from feishu.events import CARD_ACTION
+from handlers.access.admin_rights import is_open_to_admins
 from handlers.access.creators import Creator
 from handlers.access.group_settings import find_group, resolve_group_expert
-from handlers.access.people import expert_for, expert_for_comment, is_blocked, may_chat
+from handlers.access.isolation import is_restricted
+from handlers.access.people import expert_for, expert_for_comment, is_blocked, is_guest
 from handlers.access.topics import alert_at, is_responder_at
 from handlers.base.access_loss import (
     ACCESS_ENDED,
@@ -18,6 +20,7 @@ from handlers.base.access_loss import (
     COMMENTS_CLOSED,
     EXPERT_CHANGED,
     GROUP_CLOSED,
+    OWNERS_OWN,
     AccessLoss,
 )
 from handlers.base.directory import find_person, with_known_chat
@@ -49,8 +52,10 @@ async def access_loss_of(
         theirs = expert_for_comment(settings, open_id, owner=owner)
         is_open = settings.document_comments and theirs and _is_same_expert(settings, theirs, expert)
         return None if is_open else COMMENTS_CLOSED
+    if open_id in settings.admins and (expert is None or is_open_to_admins(settings, expert)):
+        return OWNERS_OWN if await _is_owners_conversation(owner, address) else None
     if address.private:
-        if not may_chat(settings, open_id, person):
+        if not is_guest(settings, open_id, person):
             return ACCESS_ENDED
         theirs = expert_for(settings, is_owner=False, person=person)
         return None if _is_same_expert(settings, theirs, expert) else EXPERT_CHANGED
@@ -61,6 +66,12 @@ async def access_loss_of(
     ):
         return None
     return EXPERT_CHANGED if is_open else GROUP_CLOSED
+
+
+async def _is_owners_conversation(owner: str | None, address: Address) -> bool:
+    """Whether the next turn in this group's conversation would run on the owner's confinement profile."""
+    session = None if address.private else await Session.get_or_none(conversation=address.conversation)
+    return session is not None and session.runtime != WATCH and not await is_restricted(owner, session)
 
 
 async def loss_of_participant(

@@ -1,5 +1,7 @@
 """The one implementation of each change to a group, and of the global pause."""
 
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
 from datetime import datetime
 
 from pydantic import BaseModel
@@ -18,6 +20,7 @@ from handlers.access.group_settings import (
     watch_settings,
     with_expert,
 )
+from handlers.base.audit import ChangedBy, record_change
 from handlers.base.directory import find_chat
 from sessions.hub import Sessions
 from sessions.mailbox.store import MAIL
@@ -56,6 +59,27 @@ async def get_or_create_group(tx: Transaction, chat_id: str, name: str = "") -> 
     if name and name != group.name:
         await rename_group(tx, group, name)
     return group
+
+
+@asynccontextmanager
+async def recording(
+    tx: Transaction, settings: Settings, clock: Clock, by: ChangedBy, group: Group
+) -> AsyncIterator[None]:
+    """Records what its body changes of the group, as one entry in the audit log."""
+
+    def state() -> dict[str, object]:
+        own = own_settings(group)
+        return {
+            "watched": group.watched_since is not None,
+            "collaboration": group.collaboration,
+            "conversation": conversation_mode(settings, group),
+            "defaults": own.defaults,
+            "watch": watch_settings(settings, group),
+        }
+
+    before = state()
+    yield
+    await record_change(tx, clock, by, "group", "changed", group.id, before=before, after=state())
 
 
 async def enrol(tx: Transaction, settings: Settings, clock: Clock, group: Group) -> None:
@@ -160,10 +184,11 @@ async def current_pause() -> WatchPause:
     return await facts.get(PAUSE, WatchPause) or WatchPause()
 
 
-async def set_paused(tx: Transaction, clock: Clock, *, paused: bool) -> None:
+async def set_paused(tx: Transaction, clock: Clock, by: ChangedBy, *, paused: bool) -> None:
     pause, now = await current_pause(), clock.now()
     if pause.is_on == paused:
         return
+    await record_change(tx, clock, by, "group", "paused" if paused else "resumed")
     await facts.set(tx, PAUSE, WatchPause(since=now) if paused else WatchPause(since=pause.since, until=now))
     if not paused:
         await tx.update(Group.filter(watched_since__isnull=False), next_poll_at=now)

@@ -5,8 +5,9 @@ from core.config.settings import Settings
 from core.experts import Isolation
 from handlers.access.creators import Creator
 from handlers.access.group_settings import find_group
+from sessions.mailbox.leases import source_in
 from storage.db.database import Database
-from storage.models import Session
+from storage.models import UNDER_WAY, Batch, Session, Turn
 from storage.repositories import session_rows
 
 
@@ -22,9 +23,19 @@ async def isolation_for_turn(
     Once others could reach a session it stays restricted, so nothing that they left there runs as the owner.
     """
     restricted = await database.with_retry(lambda: is_restricted(owner, session))
+    restricted = restricted or await database.with_retry(lambda: _works_for_admin(settings, owner, session))
     if restricted and not session.restricted:
         await database.write_with_retry(lambda tx: session_rows.restrict(tx, session.id))
     return isolation_for(settings, session.expert, restricted=restricted)
+
+
+async def _works_for_admin(settings: Settings, owner: str | None, session: Session) -> bool:
+    """Whether an admin asked for the turn. What they left waiting can outlast the session that it was for."""
+    if not settings.admins or session.address.private:
+        return False
+    turn = await Turn.filter(session_id=session.id, state__in=UNDER_WAY).order_by("id").first()
+    source = source_in(await Batch.get(id=turn.batch_id)) if turn else None
+    return bool(source and source.kind != "card" and source.person in {*settings.admins} - {owner})
 
 
 async def isolation_of_creator(settings: Settings, owner: str | None, creator: Creator) -> Isolation:

@@ -11,15 +11,27 @@ async def is_on_blocklist(settings: Settings, open_id: str) -> bool:
 def is_blocked(settings: Settings, person: Person | None) -> bool:
     """Whether the person's access was revoked or denied.
 
-    An entry in `allow_users` overrides a denial. It must be newer, since nobody listed there asks for access.
+    An entry in `allow_users` or `admins` overrides a denial. It must be newer, since nobody listed there asks.
     """
     if person is None:
         return False
-    is_denied = person.access == Access.DENIED and person.open_id not in settings.allow_users
+    is_denied = person.access == Access.DENIED and person.open_id not in (
+        *settings.allow_users,
+        *settings.admins,
+    )
     return is_denied or person.access == Access.REVOKED
 
 
+def is_admin(settings: Settings, open_id: str, person: Person | None) -> bool:
+    return open_id in settings.admins and not is_blocked(settings, person)
+
+
 def may_chat(settings: Settings, open_id: str, person: Person | None) -> bool:
+    return is_admin(settings, open_id, person) or is_guest(settings, open_id, person)
+
+
+def is_guest(settings: Settings, open_id: str, person: Person | None) -> bool:
+    """Whether they were let in to a private chat, whether or not they are an admin too."""
     if is_blocked(settings, person):
         return False
     listed = settings.private_chats == "everyone" or open_id in settings.allow_users

@@ -5,6 +5,7 @@ from core.caller import Caller
 from core.config.settings import Settings
 from core.errors import Refusal
 from core.language import LocalizedText
+from handlers.access.admin_rights import is_admin_of
 from handlers.access.group_settings import find_group, watch_settings
 from handlers.access.people import is_on_blocklist
 from handlers.base.identity import Identity
@@ -49,14 +50,17 @@ async def has_responders_at(settings: Settings, address: Address) -> bool:
 
 
 async def may_ask_in(settings: Settings, group: Group | None, address: Address, open_id: str) -> bool:
-    """Whether a member who is not blocked may start work there: in an open group, or as a responder."""
-    return bool(group and group.collaboration) or await is_responder_at(settings, address, open_id)
+    """Whether a member who is not blocked may start work there: in an open group, or as an admin or responder."""
+    is_open = bool(group and group.collaboration)
+    return is_open or open_id in settings.admins or await is_responder_at(settings, address, open_id)
 
 
 async def may_control(settings: Settings, identity: Identity, session: Session, open_id: str) -> bool:
-    """A conversation is controlled by the owner, by whoever started it, and by its responders."""
-    return open_id in (identity.owner, session.starter) or await is_responder_at(
-        settings, session.address, open_id
+    """A conversation is controlled by the owner, by whoever started it, and by its responders and admins."""
+    return (
+        open_id in (identity.owner, session.starter)
+        or await is_responder_at(settings, session.address, open_id)
+        or await is_admin_of(settings, identity, session, open_id)
     )
 
 

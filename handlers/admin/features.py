@@ -39,7 +39,7 @@ from handlers.admin.reload import applying, requests
 from handlers.admin.why import command, operation
 from handlers.agents.answers import updates
 from handlers.automation import schedule_console
-from handlers.base.clicks import owner_only, owner_or_admin_only, unless_double_click
+from handlers.base.clicks import owner_or_admin_only, unless_double_click
 from handlers.base.feature import Feature
 from handlers.base.metrics import on_update
 from handlers.base.overrides import follow_overrides, restore_overrides
@@ -55,23 +55,23 @@ MENU = Feature(
         group_commands.COLLAB,
     ],
     clicks={
-        menu_kit.DecideGroupChange: owner_only(group_commands.on_decided),
-        ChooseModel: owner_only(model_command.on_choose),
+        menu_kit.DecideGroupChange: owner_or_admin_only(group_commands.on_decided),
+        ChooseModel: owner_or_admin_only(model_command.on_choose),
         RequestGroupAccess: group_requests.on_asked,
-        DecideGroupAccess: owner_only(group_requests.on_decided),
-        menu_kit.ShowSection: owner_only(navigation.on_show),
-        menu_kit.ShowGroup: owner_only(navigation.on_show_group),
+        DecideGroupAccess: owner_or_admin_only(group_requests.on_decided),
+        menu_kit.ShowSection: owner_or_admin_only(navigation.on_show),
+        menu_kit.ShowGroup: owner_or_admin_only(navigation.on_show_group),
         menu_kit.ShowSchedules: navigation.on_show_schedules,
-        menu_kit.SetPause: unless_double_click(owner_only(navigation.on_set_pause)),
-        menu_kit.Revoke: unless_double_click(owner_only(navigation.on_revoke)),
-        menu_kit.Unblock: unless_double_click(owner_only(navigation.on_reconsider)),
-        menu_kit.SaveAssistant: unless_double_click(owner_only(bot_settings.on_save)),
-        ShowMonitors: monitors.owner_in_private(monitors.on_list),
-        ShowMonitor: monitors.owner_in_private(monitors.on_show),
-        AddMonitor: monitors.owner_in_private(monitors.on_add),
-        RemoveMonitor: unless_double_click(monitors.owner_in_private(monitors.on_remove)),
-        menu_kit.OpenGroupEditor: owner_only(group_editor.on_open),
-        menu_kit.EditorStep: owner_only(group_editor.on_step),
+        menu_kit.SetPause: unless_double_click(owner_or_admin_only(navigation.on_set_pause)),
+        menu_kit.Revoke: unless_double_click(owner_or_admin_only(navigation.on_revoke)),
+        menu_kit.Unblock: unless_double_click(owner_or_admin_only(navigation.on_reconsider)),
+        menu_kit.SaveAssistant: unless_double_click(owner_or_admin_only(bot_settings.on_save)),
+        ShowMonitors: monitors.in_private(monitors.on_list),
+        ShowMonitor: monitors.in_private(monitors.on_show),
+        AddMonitor: monitors.in_private(monitors.on_add),
+        RemoveMonitor: unless_double_click(monitors.in_private(monitors.on_remove)),
+        menu_kit.OpenGroupEditor: owner_or_admin_only(group_editor.on_open),
+        menu_kit.EditorStep: owner_or_admin_only(group_editor.on_step),
     },
     workers=[lookup_worker.run_lookups, follow_overrides],
     recover=restore_overrides,

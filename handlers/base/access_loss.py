@@ -49,6 +49,14 @@ GROUP_CLOSED = AccessLoss(
         zh="它所在的群已不再值守，或不再对它的创建者开放",
     ),
 )
+OWNERS_OWN = AccessLoss(
+    Reason.OWNERS_OWN,
+    LocalizedText(
+        en="That conversation is the owner's own, so admins cannot act in it.",
+        zh="那是所有者自己的会话，管理员不能参与。",
+    ),
+    LocalizedText(en="its conversation has become the owner's own", zh="它所在的会话已成为所有者自己的会话"),
+)
 COMMENTS_CLOSED = AccessLoss(
     Reason.COMMENTS_CLOSED,
     LocalizedText(

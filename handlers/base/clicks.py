@@ -36,6 +36,11 @@ def not_a_responder(words: LocalizedText) -> ClickResult:
     return ClickResult(Decision(Outcome.REFUSED, Reason.NOT_A_RESPONDER), toast("error", words))
 
 
+def owners_own(words: LocalizedText) -> ClickResult:
+    """Refuses an admin's click on what only the owner may decide."""
+    return ClickResult(Decision(Outcome.REFUSED, Reason.OWNERS_OWN), toast("error", words))
+
+
 def owner_only(handle: ClickHandler) -> ClickHandler:
     async def on_click(
         tx: Transaction, services: Services, event: Event, click: Click, action: Action

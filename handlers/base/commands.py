@@ -45,6 +45,12 @@ class CommandContext:
     default: ResolvedExpert
     """The expert that would serve a new conversation here."""
     obstacle: BlockReason | None = None
+    is_admin: bool = False
+    """Never true of the owner, nor of an admin who is blocked."""
+
+    @property
+    def is_owner_or_admin(self) -> bool:
+        return self.is_owner or self.is_admin
 
 
 @dataclass(frozen=True)

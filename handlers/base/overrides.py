@@ -3,6 +3,7 @@
 from core.config.overrides import OVERRIDES, Overrides, Values
 from core.config.settings import Settings
 from core.language import LocalizedText
+from handlers.base.audit import ChangedBy, record_change
 from handlers.base.notices import notify_owner
 from handlers.base.services import Services
 from sessions.updates import AccessChanged
@@ -38,8 +39,10 @@ async def apply_overrides(
     return list(holding.by_key), different
 
 
-async def save_overrides(tx: Transaction, services: Services, changes: Values) -> None:
+async def save_overrides(tx: Transaction, services: Services, changes: Values, by: ChangedBy) -> None:
     """Stores and applies changed settings, which the caller has validated. Other nodes run `follow_overrides`."""
+    before = {key: getattr(services.settings, key) for key in changes}
+    await record_change(tx, services.clock, by, "settings", "changed", before=before, after=changes)
     changed = (await _stored()).with_changes(services.base_settings, changes)
     await facts.set(tx, OVERRIDES, changed)
     await _put_into_effect(

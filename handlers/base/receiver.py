@@ -15,6 +15,7 @@ from core.language import LocalizedText
 from feishu.events import CARD_ACTION, MESSAGE_RECEIVED, Acknowledge, Click, Envelope, MalformedEvent
 from feishu.messages import Message
 from handlers.base.access_loss import BLOCKED, refused_click
+from handlers.base.admins import confirm_admin
 from handlers.base.clicks import HOLD_SECONDS
 from handlers.base.directory import find_person
 from handlers.base.feature import ClickHandler, ClickResult
@@ -137,6 +138,7 @@ class Receiver:
         person = await find_person(click.open_id) if click.open_id != services.identity.owner else None
         if person and person.access == Access.REVOKED:
             return refused_click(BLOCKED)
+        await confirm_admin(services, click.open_id)
         action = parse_action(click.value, click.name)
         return await self._clicks[type(action) if action else None](tx, services, event, click, action)
 

@@ -19,13 +19,17 @@ from cards.chat.access_requests import (
 from cards.kit.components import Card, toast
 from core.address import Address
 from core.clock import Clock
+from core.config.groups import Execution
 from core.config.settings import Settings
 from core.language import LocalizedText
 from feishu.content import text_of
 from feishu.events import Click
+from handlers.access.admin_rights import why_owners_expert
 from handlers.access.people import expert_for, is_blocked, may_chat
 from handlers.access.topics import is_responder
-from handlers.base.clicks import NOT_YOURS, not_a_responder, unknown_card
+from handlers.base.admins import EDITABLE_FOR, copy_to_admins, is_owner_or_admin
+from handlers.base.audit import ChangedBy, record_change
+from handlers.base.clicks import NOT_YOURS, not_a_responder, owners_own, unknown_card
 from handlers.base.directory import find_person, private_chat_with
 from handlers.base.feature import ClickResult
 from handlers.base.messenger import Messenger
@@ -59,7 +63,6 @@ async def claim_refusal(tx: Transaction, chat_id: str, open_id: str, now: dateti
     return True
 
 
-EDITABLE_FOR = timedelta(days=14)
 STATES_FOR_APPLICANT: dict[str, str] = {Access.NONE: Access.REFUSED, Access.LISTED: Access.ALLOWED}
 STATES_FOR_OWNER: dict[str, str] = {
     Access.NONE: Access.ENDED,
@@ -125,7 +128,7 @@ async def redraw_applicant_card(
 async def redraw_owners_cards(
     tx: Transaction, services: Services, person: Person, *, clicked: str | None = None
 ) -> None:
-    """Updates the owner's cards about this person, except the `clicked` one, which the click's response updates."""
+    """Updates the owner's and the admins' cards about this person, except the `clicked` one: its response does that."""
     chat = (await private_chat_with(person.open_id)).chat
     asked = await Event.filter(chat_id=chat, reason=Reason.ACCESS_ASKED).values_list("id", flat=True)
     for sent in await Delivery.filter(event_id__in=asked, updates=None):
@@ -275,9 +278,9 @@ async def on_access_asked(
     if person.access in MAY_REQUEST_ACCESS:
         person.access, person.expert = Access.ASKED, None
         await tx.save(person)
-        await services.messenger.send_card(
-            tx, await private_chat_with(owner), owners_card(tx, services.settings, person), event_id=event.id
-        )
+        card = owners_card(tx, services.settings, person)
+        sent = await services.messenger.send_card(tx, await private_chat_with(owner), card, event_id=event.id)
+        await copy_to_admins(tx, services, sent, card)
         decision = Decision(Outcome.HANDLED, Reason.ACCESS_ASKED)
     return ClickResult(decision, card=applicant_card(person), card_id=person.access_card)
 
@@ -286,18 +289,30 @@ async def on_access_decided(
     tx: Transaction, services: Services, event: Event, click: Click, action: DecideAccess
 ) -> ClickResult:
     person = await find_person(action.open_id)
-    if not person or click.open_id != services.identity.owner:
+    if not person or not is_owner_or_admin(services, click.open_id):
         return not_a_responder(NOT_YOURS)
     if person.access != Access.ASKED:
         return ClickResult(
             Decision(Outcome.IGNORED, Reason.ALREADY_ANSWERED),
             card=owners_card(tx, services.settings, person),
         )
+    chosen = [Execution(expert=action.expert)] if action.allow else []
+    if words := why_owners_expert(services.settings, services.identity, click.open_id, *chosen):
+        return owners_own(words)
     if action.allow and (refusal := _refusal_to_allow(tx, services.settings, action)):
         return ClickResult(refusal, toast("warning", LOOK_AGAIN), owners_card(tx, services.settings, person))
     person.expert = action.expert if action.allow else None
     await _change(
         tx, services, person, Access.ALLOWED if action.allow else Access.DENIED, clicked=click.message_id
+    )
+    await record_change(
+        tx,
+        services.clock,
+        ChangedBy.in_chat(click.open_id),
+        "access",
+        "allowed" if action.allow else "denied",
+        person.open_id,
+        after={"expert": person.expert},
     )
     if action.allow:  # An edited card notifies nobody.
         await services.messenger.send_text(
@@ -329,14 +344,18 @@ async def on_access_checked(
     )
 
 
-async def revoke(tx: Transaction, services: Services, person: Person) -> None:
+async def revoke(tx: Transaction, services: Services, person: Person, by: ChangedBy) -> None:
+    await record_change(
+        tx, services.clock, by, "access", "revoked", person.open_id, before={"expert": person.expert}
+    )
     person.expert = None
     await _end(tx, services, person, Access.REVOKED)
     await services.sessions.announce(tx, AccessChanged(services.settings))
 
 
-async def unblock(tx: Transaction, services: Services, person: Person) -> None:
+async def unblock(tx: Transaction, services: Services, person: Person, by: ChangedBy) -> None:
     """Lifts a block. The person is then like anyone else: let in by the settings or an open group, or free to ask."""
+    await record_change(tx, services.clock, by, "access", "unblocked", person.open_id)
     is_listed = may_chat(services.settings, person.open_id, None)
     await _change(tx, services, person, Access.LISTED if is_listed else Access.NONE)
 
@@ -352,6 +371,8 @@ async def sync_access_with_settings(tx: Transaction, services: Services) -> None
     ):
         if person.open_id != services.identity.owner and may_chat(settings, person.open_id, person):
             await _change(tx, services, person, Access.LISTED)
+    for person in await Person.filter(open_id__in=settings.admins, access__in=(Access.ASKED, Access.DENIED)):
+        await _change(tx, services, person, Access.LISTED)
     for person in await Person.filter(access__in=(Access.ALLOWED, Access.LISTED, Access.ENDED)):
         if person.expert in settings.experts:
             access = Access.ALLOWED

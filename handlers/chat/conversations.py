@@ -9,11 +9,16 @@ from core.errors import Refusal
 from core.experts import WATCH, Profile, ResolvedExpert
 from core.language import LocalizedText
 from feishu.messages import Message
+from handlers.access.admin_rights import OWNERS_EXPERT, OWNERS_SESSION, is_open_to_admins
+from handlers.access.checks import access_loss_of
 from handlers.access.group_settings import conversation_mode, find_group, resolve_expert, resolve_group_expert
-from handlers.access.people import expert_for
+from handlers.access.people import expert_for, is_admin
 from handlers.access.topics import is_awaiting_review, is_responder_at
+from handlers.base.access_loss import OWNERS_OWN
+from handlers.base.admins import confirm_admin
 from handlers.base.commands import BlockReason, CommandContext
 from handlers.base.directory import find_person
+from handlers.base.identity import Identity
 from handlers.base.services import Services
 from handlers.chat.message_context import MessageContext
 from handlers.chat.stale_requests import hold_stale_inherited
@@ -49,6 +54,7 @@ UNDER_REVIEW = BlockReason(
 
 
 async def command_context_of(services: Services, where: MessageContext) -> CommandContext:
+    await confirm_admin(services, where.message.sender_id)
     settings, directory, message = services.settings, services.sessions.directory, where.message
     is_owner = message.sender_id == services.identity.owner
     default, obstacle = _default_expert(settings, where.address, where.person, where.group, is_owner=is_owner)
@@ -67,36 +73,54 @@ async def command_context_of(services: Services, where: MessageContext) -> Comma
     context = CommandContext(
         address, message.sender_id, is_owner, session, default.expert, is_hosted, default, obstacle
     )
-    return await _with_sessions_expert(settings, context)
+    return await _completed(settings, services.identity, context, where.person)
 
 
 async def command_context_at(services: Services, address: Address, open_id: str) -> CommandContext:
     """The context of someone who acts in a known conversation, as by a click."""
     settings, is_owner = services.settings, open_id == services.identity.owner
     group = None if address.private else await find_group(address.chat)
-    default, obstacle = _default_expert(
-        settings, address, await find_person(open_id), group, is_owner=is_owner
-    )
+    person = await find_person(open_id)
+    default, obstacle = _default_expert(settings, address, person, group, is_owner=is_owner)
     session, is_hosted = await services.sessions.directory.at(address), default.profile.runtime != WATCH
     context = CommandContext(
         address, open_id, is_owner, session, default.expert, is_hosted, default, obstacle
     )
-    return await _with_sessions_expert(settings, context)
+    return await _completed(settings, services.identity, context, person)
+
+
+async def _completed(
+    settings: Settings, identity: Identity, context: CommandContext, person: Person | None
+) -> CommandContext:
+    """The context with its session's expert, and for an admin with what keeps them from the owner's own."""
+    if context.is_owner or not is_admin(settings, context.sender, person):
+        return await _with_sessions_expert(settings, context)
+    context = await _with_sessions_expert(settings, replace(context, is_admin=True))
+    expert = context.expert if context.is_hosted else WATCH
+    if context.obstacle or not (
+        loss := await access_loss_of(settings, identity, context.sender, context.address, expert)
+    ):
+        return context
+    words = OWNERS_SESSION if loss is OWNERS_OWN else OWNERS_EXPERT.format(expert=context.expert)
+    return replace(context, obstacle=BlockReason(Reason.OWNERS_OWN, words))
 
 
 async def _with_sessions_expert(settings: Settings, context: CommandContext) -> CommandContext:
     """The context with its session's expert in place of the default, if that session goes on."""
     address, sender, is_owner, session = context.address, context.sender, context.is_owner, context.session
     expert, is_hosted, obstacle = context.expert, context.is_hosted, context.obstacle
+    may_choose = is_owner or bool(
+        session and context.is_admin and is_open_to_admins(settings, session.expert)
+    )
     # In a group nobody's message replaces the session that others share.
     if session and still_serves(
-        session, expert, is_hosted=is_hosted, may_choose=is_owner or not address.private
+        session, expert, is_hosted=is_hosted, may_choose=may_choose or not address.private
     ):
-        may_reach = is_owner or session.expert == expert or await is_responder_at(settings, address, sender)
+        may_reach = may_choose or session.expert == expert or await is_responder_at(settings, address, sender)
         closed = OTHER_EXPERT if address.of_conversation().topic else OTHER_EXPERT_IN_GROUP
         obstacle = None if may_reach else closed
         expert, is_hosted = session.expert, session.runtime != WATCH
-    if session and session.on_watch and not is_owner and await is_awaiting_review(address):
+    if session and session.on_watch and not context.is_owner_or_admin and await is_awaiting_review(address):
         obstacle = obstacle if await is_responder_at(settings, address, sender) else UNDER_REVIEW
     return replace(context, expert=expert, is_hosted=is_hosted, obstacle=obstacle)
 
@@ -143,6 +167,7 @@ async def begin_session(
         starter=(old and old.starter) or context.sender,
         acts_for_owner=context.is_owner and context.address.private,
         chosen=chosen,
+        restricted=context.is_admin,
     )
     session = await directory.begin(tx, context.address, opening, replacing=old)
     await _take_over_mail(tx, services, session, old)
@@ -187,7 +212,10 @@ async def hand_over_top_level(
     address = Address(chat=chat_id)
     if (old := await services.sessions.directory.at(address)) and old.expert != worker.expert:
         is_hosted = worker.profile.runtime != WATCH
-        place = CommandContext(address, by, True, old, worker.expert, is_hosted, worker)
+        is_owner = by == services.identity.owner
+        place = CommandContext(
+            address, by, is_owner, old, worker.expert, is_hosted, worker, is_admin=not is_owner
+        )
         await begin_session(tx, services, place, worker.expert)
 
 

@@ -5,7 +5,7 @@ from functools import partial
 from cards.chat.access_requests import CheckAccess, DecideAccess, RequestAccess
 from cards.chat.stale_requests import DecideStaleRequest
 from feishu.events import BOT_ADDED, MESSAGE_RECALLED, MESSAGE_RECEIVED
-from handlers.base.clicks import owner_only
+from handlers.base.clicks import owner_or_admin_only
 from handlers.base.feature import Feature
 from handlers.base.reloads import at_start_and_reloads
 from handlers.chat import (
@@ -28,7 +28,7 @@ MESSAGES = Feature(
     clicks={
         RequestAccess: access_requests.on_access_asked,
         DecideAccess: access_requests.on_access_decided,
-        CheckAccess: owner_only(access_requests.on_access_checked),
+        CheckAccess: owner_or_admin_only(access_requests.on_access_checked),
     },
     commands=[help.HELP],
     workers=[partial(at_start_and_reloads, slash_commands.register_slash_commands)],

@@ -13,6 +13,7 @@ from core.language import LocalizedText
 from core.untrusted_text import unescape
 from feishu.events import Click
 from handlers.access.checks import access_loss_of
+from handlers.base.admins import is_owner_or_admin
 from handlers.base.clicks import ALREADY_ANSWERED, unknown_card
 from handlers.base.feature import ClickResult
 from handlers.base.services import Services
@@ -198,7 +199,8 @@ async def on_answer(
         card = stale_request_card(view_of(services.settings, request, mails))
         return ClickResult(decision, toast("info", words), card, action.card)
 
-    if click.open_id not in (item.sender_id, services.identity.owner):
+    is_for_admin = item.role != "owner" and is_owner_or_admin(services, click.open_id)
+    if not (is_for_admin or click.open_id in (item.sender_id, services.identity.owner)):
         return ClickResult(Decision(Outcome.REFUSED, Reason.NOT_THE_SENDER), toast("error", NOT_YOURS))
     if request.choice:
         return redrawn(Decision(Outcome.IGNORED, Reason.ALREADY_ANSWERED), ALREADY_ANSWERED)

@@ -10,11 +10,15 @@ from cards.access.expert_access import ExpertAccess
 from cards.comments import CommentSwitchView, ShowComments, SwitchComments, switch_card
 from cards.kit.components import Card
 from core.address import Address
+from core.config.groups import Execution
 from core.config.settings import Settings
 from core.language import LocalizedText
 from feishu.errors import FeishuError, MissingScope
 from feishu.events import Click
+from handlers.access.admin_rights import why_owners_expert
 from handlers.base.app_requirements import DOCUMENT_COMMENTS, READ_OWN_APP
+from handlers.base.audit import ChangedBy
+from handlers.base.clicks import owners_own
 from handlers.base.deferral import (
     QueuePosition,
     defer_on_failure,
@@ -61,11 +65,21 @@ async def on_switch(
     tx: Transaction, services: Services, event: Event, click: Click, action: SwitchComments
 ) -> ClickResult:
     if not action.on:
-        await save_overrides(tx, services, {"document_comments": False})
+        await save_overrides(tx, services, {"document_comments": False}, ChangedBy.in_chat(click.open_id))
         return ClickResult(
             Decision(Outcome.HANDLED, Reason.SETTINGS_SAVED), card=_card(tx, services.settings, state="off")
         )
-    check = NewEvent(f"comments:{event.id}", TURNING_ON, "menu", click.chat_id, {"card": click.message_id})
+    settings = services.settings
+    theirs = [Execution(expert=settings.comment_authors_expert)] if settings.comment_authors else []
+    if words := why_owners_expert(settings, services.identity, click.open_id, *theirs):
+        return owners_own(words)
+    check = NewEvent(
+        f"comments:{event.id}",
+        TURNING_ON,
+        "menu",
+        click.chat_id,
+        {"card": click.message_id, "by": click.open_id},
+    )
     await services.inbox.add(tx, [check])
     return ClickResult(
         Decision(Outcome.HANDLED, Reason.CHECKING_SCOPES), card=_card(tx, services.settings, state="checking")
@@ -80,7 +94,9 @@ async def on_turning_on(services: Services, event: Event) -> Effects:
         is_of_use = any(not reach.obstacle for reach in _reaches(tx, services.settings))
         outcome: dict[str, Any] = checked if is_of_use else {"state": "off", "problem": NO_EXPERT_READY}
         turns_on = outcome["state"] == "on"
-        await save_overrides(tx, services, {"document_comments": turns_on})
+        await save_overrides(
+            tx, services, {"document_comments": turns_on}, ChangedBy("chat", event.payload.get("by"))
+        )
         sent = await services.outbox.find(event.payload["card"])
         address, target = (
             (sent.address, sent.uid) if sent else (Address(chat=event.chat_id), event.payload["card"])

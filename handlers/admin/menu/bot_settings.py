@@ -15,7 +15,9 @@ from core.config.settings import Settings
 from core.experts import WATCH
 from core.language import LocalizedText
 from feishu.events import Click
+from handlers.access.admin_rights import why_owners_expert
 from handlers.admin.menu.views import home_view, shared_worker_view, why_cannot_share
+from handlers.base.audit import ChangedBy
 from handlers.base.feature import ClickResult
 from handlers.base.overrides import save_overrides
 from handlers.base.services import Services
@@ -72,6 +74,12 @@ async def on_save(
             Decision(Outcome.REFUSED, Reason.BAD_ANSWER, problem.en), values=values, problem=problem
         )
     changed = settings.model_copy(update=changes)
+    chosen = [changed.owners_expert] if "default_expert" in changes else []
+    if widens_access(settings, changed) or changed.guests_expert != settings.guests_expert:
+        chosen.append(changed.guests_expert)
+    executions = [Execution(expert=name) for name in chosen]
+    if problem := why_owners_expert(settings, services.identity, click.open_id, *executions):
+        return not_saved(Decision(Outcome.REFUSED, Reason.OWNERS_OWN), values=values, problem=problem)
     if widens_access(settings, changed):
         guests = Execution(expert=changed.guests_expert)
         is_ready = not why_cannot_share(tx, services.settings, guests)
@@ -84,8 +92,8 @@ async def on_save(
             return not_saved(
                 decision, values=values, guests_would_reach=shared_worker_view(tx, services.settings, guests)
             )
-    await save_overrides(tx, services, changes)
-    home = home_card(await home_view(services, changed))
+    await save_overrides(tx, services, changes, ChangedBy.in_chat(click.open_id))
+    home = home_card(await home_view(services, changed, click.open_id))
     session = await services.sessions.directory.at(Address(chat=click.chat_id, private=True))
     keeps_the_old = session and session.runtime != WATCH and not session.expert_was_chosen
     said = SAVED_FOR_NEW if keeps_the_old and "default_expert" in changes else SAVED

@@ -7,11 +7,20 @@ from cards.admin.group_confirmation import ConfirmationResult, GroupChange, conf
 from cards.admin.menu_kit import DecideGroupChange
 from cards.kit.components import toast
 from cards.kit.text import sentences
+from core.config.groups import Execution
 from core.config.settings import Settings
 from core.language import LocalizedText, joined
 from core.validation import nearest
 from feishu.events import Click
-from handlers.access.group_changes import enrol, get_or_create_group, set_collaboration, set_expert, unenrol
+from handlers.access.admin_rights import OWNERS_SESSION, is_open_to_admins, why_owners_expert
+from handlers.access.group_changes import (
+    enrol,
+    get_or_create_group,
+    recording,
+    set_collaboration,
+    set_expert,
+    unenrol,
+)
 from handlers.access.group_settings import (
     find_group,
     own_settings,
@@ -19,7 +28,7 @@ from handlers.access.group_settings import (
     resolve_group_expert,
     watch_settings,
 )
-from handlers.access.topics import responders_of
+from handlers.access.topics import may_control, responders_of
 from handlers.admin.menu import confirmations
 from handlers.admin.menu.confirmations import (
     CONFIRMATION_LIFETIME,
@@ -34,7 +43,8 @@ from handlers.admin.menu.confirmations import (
 from handlers.admin.menu.group_requests import settle_request
 from handlers.admin.menu.views import why_cannot_share, worker_view
 from handlers.agents.session_commands import is_at_top_level, restart_session
-from handlers.base.clicks import ALREADY_ANSWERED, OWNER_ONLY, unknown_card
+from handlers.base.audit import ChangedBy
+from handlers.base.clicks import ALREADY_ANSWERED, OWNER_OR_ADMIN_ONLY, owners_own, unknown_card
 from handlers.base.commands import Command, CommandContext, CommandRequest, reply_with
 from handlers.base.directory import find_chat, private_chat_with, remember_group_chat
 from handlers.base.feature import ClickResult, Effects
@@ -92,11 +102,13 @@ CommandHandler = Callable[[Services, CommandRequest], Awaitable[Effects]]
 def _on_off_command(
     name: str, purpose: LocalizedText, *, on: CommandHandler, off: CommandHandler, aliases: dict[str, str]
 ) -> Command:
-    """Builds an owner's on/off command for groups. It matches for any sender, so it never reaches an agent as text."""
+    """Builds an on/off command for groups. It matches for any sender, so it never reaches an agent as text."""
 
     async def run(services: Services, request: CommandRequest) -> Effects:
-        if not request.context.is_owner:
-            return reply_with(services.messenger, request, OWNER_ONLY, reason=Reason.OWNER_ONLY_COMMAND)
+        if not request.context.is_owner_or_admin:
+            return reply_with(
+                services.messenger, request, OWNER_OR_ADMIN_ONLY, reason=Reason.OWNER_ONLY_COMMAND
+            )
         if request.context.address.private:
             return reply_with(services.messenger, request, IN_THE_GROUP)
         if turn := {"on": on, "off": off}.get(request.argument.casefold()):
@@ -107,7 +119,7 @@ def _on_off_command(
 
 
 def _is_listed(context: CommandContext) -> bool:
-    return context.is_owner and not context.address.private
+    return context.is_owner_or_admin and not context.address.private
 
 
 async def _watch_on(services: Services, request: CommandRequest) -> Effects:
@@ -158,7 +170,9 @@ async def _collab_off(services: Services, request: CommandRequest) -> Effects:
         group = await find_group(request.message.chat_id)
         closed = CLOSED if group and group.collaboration else ALREADY_CLOSED
         if group:
-            await set_collaboration(tx, services.settings, services.sessions, group, is_open=False)
+            by = ChangedBy.in_chat(request.context.sender)
+            async with recording(tx, services.settings, services.clock, by, group):
+                await set_collaboration(tx, services.settings, services.sessions, group, is_open=False)
         exception = RESPONDERS_GO_ON if await responders_of(services.settings, group) else None
         return await reply_with(services.messenger, request, sentences(closed, exception))(tx)
 
@@ -175,6 +189,8 @@ async def ask_to_confirm(
     expert: str | None = None,
 ) -> Decision:
     chat_id, found = request.message.chat_id, found or GroupCheck()
+    if words := _why_not_theirs(services, request.context.sender, await find_group(chat_id), change, expert):
+        return await reply_with(services.messenger, request, words, reason=Reason.OWNERS_OWN)(tx)
     if obstacle := _obstacle_to(tx, services.settings, await find_group(chat_id), change, expert):
         execution = execution_for(services.settings, await find_group(chat_id), change, expert)
         return await _refuse(
@@ -187,8 +203,16 @@ async def ask_to_confirm(
 
 
 async def switch_expert(tx: Transaction, services: Services, group: Group, expert: str, *, by: str) -> None:
-    await set_expert(tx, services.settings, services.sessions, group, expert)
+    async with recording(tx, services.settings, services.clock, ChangedBy.in_chat(by), group):
+        await set_expert(tx, services.settings, services.sessions, group, expert)
     await hand_over_top_level(tx, services, group.id, resolve_group_expert(services.settings, group), by=by)
+
+
+def _why_not_theirs(
+    services: Services, open_id: str, group: Group | None, change: GroupChange, expert: str | None
+) -> LocalizedText | None:
+    shared = [] if change == "watch_off" else [execution_for(services.settings, group, change, expert)]
+    return why_owners_expert(services.settings, services.identity, open_id, *shared)
 
 
 def _obstacle_to(
@@ -224,6 +248,10 @@ async def on_decided(
         return ClickResult(decision, toast("info", said), confirmation_card(asked.view), asked.card)
     ending: ConfirmationResult
     group = await get_or_create_group(tx, asked.chat_id)
+    if action.agreed and (
+        words := _why_not_theirs(services, click.open_id, group, asked.view.change, asked.expert)
+    ):
+        return owners_own(words)
     if not action.agreed:
         ending, decision = "cancelled", Decision(Outcome.HANDLED, Reason.CONFIRMATION_CANCELLED)
     elif services.clock.now() - row.created_at > CONFIRMATION_LIFETIME or not await _still_holds(
@@ -254,13 +282,15 @@ async def _apply_change(
 ) -> None:
     if asked.expert:
         await switch_expert(tx, services, group, asked.expert, by=by)
-    elif asked.view.change == "watch_on":
-        await enrol(tx, services.settings, services.clock, group)
-    elif asked.view.change == "watch_off":
-        await unenrol(tx, services.settings, services.sessions, group)
-    else:
-        await set_collaboration(tx, services.settings, services.sessions, group, is_open=True)
-        await settle_request(tx, services, group)
+        return
+    async with recording(tx, services.settings, services.clock, ChangedBy.in_chat(by), group):
+        if asked.view.change == "watch_on":
+            await enrol(tx, services.settings, services.clock, group)
+        elif asked.view.change == "watch_off":
+            await unenrol(tx, services.settings, services.sessions, group)
+        else:
+            await set_collaboration(tx, services.settings, services.sessions, group, is_open=True)
+            await settle_request(tx, services, group)
 
 
 WATCH = _on_off_command(
@@ -299,12 +329,15 @@ async def _expert(services: Services, request: CommandRequest) -> Effects:
         lines = [
             f"{'●' if name == context.expert else '○'} {name}: {expert.description or expert.model or expert.runtime}"
             for name, expert in experts.items()
+            if not context.is_admin or name == context.expert or is_open_to_admins(services.settings, name)
         ]
         return reply_with(services.messenger, request, joined([EXPERTS, *lines]))
     name = next((name for name in experts if name.casefold() == request.argument.casefold()), None)
     if not name:
         unknown = NO_SUCH_EXPERT.format(name=request.argument, nearest=nearest(request.argument, experts))
         return reply_with(services.messenger, request, unknown)
+    if words := await _why_not_switch(services, request, name):
+        return reply_with(services.messenger, request, words, reason=Reason.OWNERS_OWN)
 
     async def act(tx: Transaction) -> Decision:
         if is_at_top_level(request):
@@ -314,6 +347,14 @@ async def _expert(services: Services, request: CommandRequest) -> Effects:
         )(tx)
 
     return act
+
+
+async def _why_not_switch(services: Services, request: CommandRequest, name: str) -> LocalizedText | None:
+    settings, identity, context = services.settings, services.identity, request.context
+    replaced = context.session if context.is_hosted and not is_at_top_level(request) else None
+    if replaced and not await may_control(settings, identity, replaced, context.sender):
+        return OWNERS_SESSION
+    return why_owners_expert(settings, identity, context.sender, Execution(expert=name))
 
 
 async def _switch_group(tx: Transaction, services: Services, request: CommandRequest, name: str) -> Decision:
@@ -347,5 +388,5 @@ EXPERT = Command(
     ),
     _expert,
     argument=LocalizedText(en="name", zh="名称"),
-    applies=lambda services, context: context.is_owner and len(services.settings.experts) > 1,
+    applies=lambda services, context: context.is_owner_or_admin and len(services.settings.experts) > 1,
 )

@@ -15,7 +15,8 @@ from core.config.groups import Execution, GroupSettings
 from core.config.settings import Settings
 from core.language import LocalizedText
 from feishu.events import Click
-from handlers.access.group_changes import get_or_create_group, save_settings
+from handlers.access.admin_rights import why_owners_expert
+from handlers.access.group_changes import get_or_create_group, recording, save_settings
 from handlers.access.group_settings import find_group, own_settings, resolve_group_expert, watch_settings
 from handlers.admin.menu.bot_settings import NOT_SAVED, SAVED
 from handlers.admin.menu.lookups import Lookup, known_models, models_lookup, request_lookup
@@ -28,6 +29,7 @@ from handlers.admin.menu.views import (
     why_cannot_share,
     worker_view,
 )
+from handlers.base.audit import ChangedBy
 from handlers.base.clicks import unknown_card
 from handlers.base.directory import private_chat_with
 from handlers.base.feature import ClickResult
@@ -167,17 +169,33 @@ async def _save(
         current.model_copy(update=editing.draft.edits_since(opened)), services.settings, group
     )
     if isinstance(outcome, GroupSettings):
+        if words := _why_not_theirs(services.settings, services.identity, by, group, outcome):
+            return await refused(
+                tx, Reason.OWNERS_OWN, [EditorError(page=editing.page, words=words)], warned_at
+            )
         outcome = _experts_not_ready(tx, services.settings, group, outcome) or outcome
     if isinstance(outcome, list):
         return await refused(tx, Reason.BAD_ANSWER, outcome, warned_at)
     before = worker_view(services.settings, own_settings(group).defaults)
-    await save_settings(tx, services.settings, services.clock, services.sessions, group, outcome)
+    async with recording(tx, services.settings, services.clock, ChangedBy.in_chat(by), group):
+        await save_settings(tx, services.settings, services.clock, services.sessions, group, outcome)
     worker = resolve_group_expert(services.settings, group)
     if not before or before.expert != worker.expert:
         await hand_over_top_level(tx, services, group.id, worker, by=by)
     await _close(tx, row)
     decision = Decision(Outcome.HANDLED, Reason.SETTINGS_SAVED)
     return ClickResult(decision, toast("success", SAVED), await _overview(tx, services, group))
+
+
+def _why_not_theirs(
+    settings: Settings, identity: Identity, by: str, group: Group, saved: GroupSettings
+) -> LocalizedText | None:
+    """Why an admin may not save. Instructions and responders reach the watch's expert, also in its earlier topics."""
+    changed = Group(id=group.id, settings=saved.model_dump(mode="json"))
+    earlier = [watch_execution(settings, group)] if group.watched_since else []
+    return why_owners_expert(
+        settings, identity, by, saved.defaults, watch_execution(settings, changed), *earlier
+    )
 
 
 def _experts_not_ready(

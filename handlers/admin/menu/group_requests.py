@@ -17,12 +17,15 @@ from core.clock import Clock
 from core.config.settings import Settings
 from core.language import LocalizedText
 from feishu.events import Click
-from handlers.access.group_changes import get_or_create_group, set_collaboration
+from handlers.access.admin_rights import why_owners_expert
+from handlers.access.group_changes import get_or_create_group, recording, set_collaboration
 from handlers.access.group_settings import own_settings
 from handlers.access.people import is_on_blocklist
 from handlers.admin.menu.confirmations import terms_digest
 from handlers.admin.menu.views import name_of, shared_worker_view
-from handlers.base.clicks import ALREADY_ANSWERED, unknown_card
+from handlers.base.admins import copy_for, copy_to_admins, redraw_copies
+from handlers.base.audit import ChangedBy, record_change
+from handlers.base.clicks import ALREADY_ANSWERED, owners_own, unknown_card
 from handlers.base.directory import private_chat_with
 from handlers.base.feature import ClickResult
 from handlers.base.messenger import Messenger
@@ -95,18 +98,28 @@ async def on_decided(
         decision, said = Decision(Outcome.IGNORED, Reason.ALREADY_ANSWERED), toast("info", ALREADY_ANSWERED)
     elif not action.allow:
         await _answer(tx, services.clock, services.outbox, services.messenger, row, request, "declined")
+        await record_change(
+            tx, services.clock, ChangedBy.in_chat(click.open_id), "access", "denied", group.id
+        )
         decision = Decision(Outcome.HANDLED, Reason.OPENING_DECLINED)
     elif not action.terms:
         decision, said = Decision(Outcome.HANDLED, Reason.EXPERTS_CHECKED), toast("info", CHECKED)
     elif refusal := _refusal_to_open(_view(tx, services.settings, row, request, group), action):
         decision, said = refusal, toast("warning", LOOK_AGAIN)
+    elif words := why_owners_expert(
+        services.settings, services.identity, click.open_id, own_settings(group).defaults
+    ):
+        return owners_own(words)
     else:
-        await set_collaboration(tx, services.settings, services.sessions, group, is_open=True)
+        async with recording(tx, services.settings, services.clock, ChangedBy.in_chat(click.open_id), group):
+            await set_collaboration(tx, services.settings, services.sessions, group, is_open=True)
         await _answer(tx, services.clock, services.outbox, services.messenger, row, request, "opened")
         decision = Decision(Outcome.HANDLED, Reason.COLLABORATION_OPENED)
-    return ClickResult(
-        decision, said, _owners_card(tx, services.settings, row, request, group), request.owners_card
-    )
+    card = _owners_card(tx, services.settings, row, request, group)
+    own = await copy_for(request.owners_card, click.open_id)
+    if decision.reason in (Reason.OPENING_DECLINED, Reason.COLLABORATION_OPENED):
+        await redraw_copies(tx, services, request.owners_card, card, without=own)
+    return ClickResult(decision, said, card, own)
 
 
 async def settle_request(tx: Transaction, services: Services, group: Group) -> None:
@@ -114,11 +127,9 @@ async def settle_request(tx: Transaction, services: Services, group: Group) -> N
     if (row := await _latest(group.id)) and row.is_open:
         request = GroupRequest.model_validate(row.typed)
         await _answer(tx, services.clock, services.outbox, services.messenger, row, request, "opened")
-        await redraw(
+        await redraw_copies(
             tx,
-            services.clock,
-            services.outbox,
-            services.messenger,
+            services,
             request.owners_card,
             _owners_card(tx, services.settings, row, request, group),
         )
@@ -150,22 +161,18 @@ async def _ask_owner(
         unanswered = GroupRequest.model_validate(earlier.typed)
         unanswered.state, request.members_cards = "replaced", unanswered.members_cards
         await _store(tx, earlier, unanswered)
-        await redraw(
+        await redraw_copies(
             tx,
-            services.clock,
-            services.outbox,
-            services.messenger,
+            services,
             unanswered.owners_card,
             _owners_card(tx, services.settings, earlier, unanswered, group),
         )
     row = await editors.add(tx, _subject(group.id), group.version, {}, now)
-    await services.messenger.send_card(
-        tx,
-        await private_chat_with(owner),
-        _owners_card(tx, services.settings, row, request, group),
-        uid=request.owners_card,
-        event_id=event.id,
+    card = _owners_card(tx, services.settings, row, request, group)
+    sent = await services.messenger.send_card(
+        tx, await private_chat_with(owner), card, uid=request.owners_card, event_id=event.id
     )
+    await copy_to_admins(tx, services, sent, card)
     return row, request
 
 

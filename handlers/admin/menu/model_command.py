@@ -1,4 +1,4 @@
-"""`/model`: the owner's choice of model and reasoning effort for one conversation. The next turn applies it."""
+"""`/model`: the choice of model and reasoning effort for one conversation. The next turn applies it."""
 
 from dataclasses import dataclass
 
@@ -21,8 +21,9 @@ from core.config.settings import Settings
 from core.experts import Profile
 from core.language import LocalizedText
 from feishu.events import Click
+from handlers.access.admin_rights import OWNERS_SESSION, is_admin_of
 from handlers.admin.menu.lookups import Lookup, known_models, request_lookup
-from handlers.base.clicks import OWNER_ONLY
+from handlers.base.clicks import OWNER_OR_ADMIN_ONLY, owners_own
 from handlers.base.commands import QUOTES, Command, CommandRequest, reply_with
 from handlers.base.feature import ClickResult, Effects
 from handlers.base.services import Services
@@ -118,15 +119,23 @@ def _split_effort(typed: str, view: ModelPickerView) -> tuple[str, str | None]:
 
 
 async def _model(services: Services, request: CommandRequest) -> Effects:
-    if not request.context.is_owner:
-        return reply_with(services.messenger, request, OWNER_ONLY, reason=Reason.OWNERS_COMMAND)
+    if not request.context.is_owner_or_admin:
+        return reply_with(services.messenger, request, OWNER_OR_ADMIN_ONLY, reason=Reason.OWNERS_COMMAND)
     if obstacle := request.context.obstacle:
         return reply_with(services.messenger, request, obstacle.words, reason=obstacle.reason)
     return bind(_choose_or_offer, services, request)
 
 
+async def _may_choose(services: Services, session: Session, open_id: str) -> bool:
+    return open_id == services.identity.owner or await is_admin_of(
+        services.settings, services.identity, session, open_id
+    )
+
+
 async def _choose_or_offer(tx: Transaction, services: Services, request: CommandRequest) -> Decision:
     session = await session_for(tx, services, request.context)
+    if not await _may_choose(services, session, request.context.sender):
+        return await reply_with(services.messenger, request, OWNERS_SESSION, reason=Reason.OWNERS_OWN)(tx)
     catalogue = await _catalogue(services.settings, session)
     view = catalogue.view
     if catalogue.lookup:
@@ -179,6 +188,8 @@ async def on_choose(
     session = await services.sessions.directory.get(action.session)
     if not (session and session.conversation):
         return ClickResult(Decision(Outcome.IGNORED, Reason.CARD_EXPIRED), toast("warning", REPLACED))
+    if not await _may_choose(services, session, click.open_id):
+        return owners_own(OWNERS_SESSION)
     form = click.form_value or {}
     model, effort = (
         str(given)[:MAX_NAME_CHARACTERS] if given else None
@@ -207,5 +218,5 @@ MODEL = Command(
     argument=LocalizedText(en="name", zh="名称"),
     takes_words=True,
     applies=lambda services, context: context.is_hosted,
-    is_listed=lambda context: context.is_owner,
+    is_listed=lambda context: context.is_owner_or_admin,
 )

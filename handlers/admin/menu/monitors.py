@@ -21,9 +21,11 @@ from core.errors import Refusal
 from core.language import LocalizedText
 from core.lenient_json import as_text
 from feishu.events import Click
+from handlers.access.admin_rights import why_owners_expert
 from handlers.access.group_settings import find_group
-from handlers.admin.menu.views import ROWS_PER_PAGE, name_of
-from handlers.base.clicks import NOT_YOURS, not_a_responder, owner_only, unknown_card
+from handlers.admin.menu.views import ROWS_PER_PAGE, name_of, watch_execution
+from handlers.base.audit import ChangedBy
+from handlers.base.clicks import NOT_YOURS, not_a_responder, owner_or_admin_only, owners_own, unknown_card
 from handlers.base.directory import private_chat_with
 from handlers.base.feature import ClickHandler, ClickResult
 from handlers.base.services import Services
@@ -38,7 +40,7 @@ ADDED = LocalizedText(en="Added, and the group is on watch.", zh="已添加，�
 REMOVED = LocalizedText(en="Removed.", zh="已移除。")
 
 
-def owner_in_private(handle: ClickHandler) -> ClickHandler:
+def in_private(handle: ClickHandler) -> ClickHandler:
     """Refuses even the owner's click elsewhere, where others would see the card that answers it."""
 
     async def on_click(
@@ -48,7 +50,7 @@ def owner_in_private(handle: ClickHandler) -> ClickHandler:
             return not_a_responder(NOT_YOURS)
         return await handle(tx, services, event, click, action)
 
-    return owner_only(on_click)
+    return owner_or_admin_only(on_click)
 
 
 async def on_list(
@@ -66,6 +68,8 @@ async def on_show(
         return unknown_card()
     if action.is_removing:
         return ClickResult(SHOWN, card=removal_card(_view(services.settings, monitor)))
+    if refused := _refusal_to_post(services, click, await find_group(monitor.chat_id)):
+        return refused
     return ClickResult(SHOWN, card=_details(services, monitor))
 
 
@@ -74,9 +78,11 @@ async def on_add(
 ) -> ClickResult:
     if not (group := await find_group(action.chat_id)):
         return unknown_card()
+    if refused := _refusal_to_post(services, click, group):
+        return refused
     try:
         name = operations.checked_name(as_text(click.form_value.get(field_name(NAME_FIELD, action.form))))
-        monitor = await operations.add_monitor(tx, services, group, name)
+        monitor = await operations.add_monitor(tx, services, group, name, ChangedBy.in_chat(click.open_id))
     except Refusal as refusal:
         cause = refusal.phrase.in_language(services.settings.lang)
         return ClickResult(
@@ -92,9 +98,16 @@ async def on_remove(
     monitor = await Monitor.get_or_none(id=action.monitor)
     if not (monitor and (group := await find_group(monitor.chat_id))):
         return unknown_card()
-    await operations.remove_monitor(tx, services.clock, monitor.id)
+    await operations.remove_monitor(tx, services.clock, monitor, ChangedBy.in_chat(click.open_id))
     decision = Decision(Outcome.HANDLED, Reason.MONITOR_REMOVED, monitor.name)
     return ClickResult(decision, toast("success", REMOVED), await _list(tx, services.settings, event, group))
+
+
+def _refusal_to_post(services: Services, click: Click, group: Group | None) -> ClickResult | None:
+    """Whoever has a monitor's URL can put words before the watch's expert."""
+    settings = services.settings
+    words = why_owners_expert(settings, services.identity, click.open_id, watch_execution(settings, group))
+    return owners_own(words) if words else None
 
 
 async def _list(tx: Transaction, settings: Settings, event: Event, group: Group, page: int = 0) -> Card:

@@ -14,7 +14,9 @@ from handlers.access.people import is_blocked, may_chat
 from handlers.admin.menu.bot_settings import bot_settings_form
 from handlers.admin.menu.views import group_view, groups_page, home_view, notices_page, people_page
 from handlers.automation.schedule_menu.pages import Viewer, list_page
-from handlers.base.clicks import NOT_YOURS, not_a_responder, unknown_card
+from handlers.base.admins import is_owner_or_admin
+from handlers.base.audit import ChangedBy
+from handlers.base.clicks import NOT_YOURS, OWNER_ONLY, not_a_responder, owners_own, unknown_card
 from handlers.base.commands import Command, CommandRequest
 from handlers.base.directory import find_chat, find_person, private_chat_with
 from handlers.base.feature import ClickResult, Effects
@@ -35,9 +37,12 @@ async def _menu(services: Services, request: CommandRequest) -> Effects:
         return bind(claim_or_refuse, services, request.event, where)
     if not context.address.private:
         return bind(_in_a_group, services, request)
-    if context.is_owner:
+    if context.is_owner_or_admin:
         return bind(
-            _reply, services.messenger, request, home_card(await home_view(services, services.settings))
+            _reply,
+            services.messenger,
+            request,
+            home_card(await home_view(services, services.settings, context.sender)),
         )
     if may_chat(services.settings, context.sender, where.person):
         return bind(_reply, services.messenger, request, guest_card(context.expert))
@@ -51,7 +56,7 @@ async def _in_a_group(tx: Transaction, services: Services, request: CommandReque
     group = await find_group(chat_id) or Group(
         id=chat_id, name=(chat and chat.name) or "", settings={}, polling={}
     )
-    if context.is_owner:
+    if context.is_owner_or_admin:
         group = await get_or_create_group(tx, chat_id, group.name)
         settings = group_settings_card(await group_view(tx, services, group))
         await services.messenger.send_card(
@@ -59,7 +64,10 @@ async def _in_a_group(tx: Transaction, services: Services, request: CommandReque
         )
     view = await group_view(tx, services, group, in_public=True)
     return await _reply(
-        tx, services.messenger, request, group_summary_card(view, owner_has_settings=context.is_owner)
+        tx,
+        services.messenger,
+        request,
+        group_summary_card(view, owner_has_settings=context.is_owner_or_admin),
     )
 
 
@@ -79,6 +87,10 @@ MENU = Command(
 PAUSED = LocalizedText(en="Every watch is paused.", zh="已暂停所有群的值守。")
 RESUMED = LocalizedText(en="The watches go on.", zh="值守已恢复。")
 REVOKED = LocalizedText(en="Access revoked, and their work stopped.", zh="已撤销授权，对方的工作已停止。")
+AN_ADMIN = LocalizedText(
+    en="The owner and admins cannot be revoked. The owner removes an admin under Admins in /menu.",
+    zh="不能撤销所有者或管理员。所有者可以在 /menu 的「管理员」里移除管理员。",
+)
 IS_BACK = LocalizedText(en="The settings let them in again.", zh="对方已按设置恢复使用。")
 MAY_ASK_AGAIN = LocalizedText(en="They may ask for access again.", zh="对方可以重新申请了。")
 
@@ -86,14 +98,16 @@ MAY_ASK_AGAIN = LocalizedText(en="They may ask for access again.", zh="对方可
 async def on_show(
     tx: Transaction, services: Services, event: Event, click: Click, action: ShowSection
 ) -> ClickResult:
-    card = await _section(services, event, action)
+    if action.section == "notices" and click.open_id != services.identity.owner:
+        return owners_own(OWNER_ONLY)  # They hold the reports of the owner's own work.
+    card = await _section(services, event, action, click.open_id)
     return ClickResult(Decision(Outcome.HANDLED, Reason.MENU_SHOWN), card=card)
 
 
-async def _section(services: Services, event: Event, action: ShowSection) -> Card:
+async def _section(services: Services, event: Event, action: ShowSection, viewer: str) -> Card:
     match action.section:
         case "home":
-            return await _home(services)
+            return await _home(services, viewer)
         case "assistant":
             return bot_settings_form(services.settings, event.id)
         case "people":
@@ -104,8 +118,8 @@ async def _section(services: Services, event: Event, action: ShowSection) -> Car
             return await notices_page(services.settings, action.page)
 
 
-async def _home(services: Services) -> Card:
-    return home_card(await home_view(services, services.settings))
+async def _home(services: Services, viewer: str) -> Card:
+    return home_card(await home_view(services, services.settings, viewer))
 
 
 async def on_show_group(
@@ -139,24 +153,26 @@ async def on_show_schedules(
 async def on_set_pause(
     tx: Transaction, services: Services, event: Event, click: Click, action: SetPause
 ) -> ClickResult:
-    await set_paused(tx, services.clock, paused=action.paused)
+    await set_paused(tx, services.clock, ChangedBy.in_chat(click.open_id), paused=action.paused)
     decision = Decision(Outcome.HANDLED, Reason.WATCHES_PAUSED if action.paused else Reason.WATCHES_RESUMED)
     return ClickResult(
-        decision, toast("success", PAUSED if action.paused else RESUMED), await _home(services)
+        decision, toast("success", PAUSED if action.paused else RESUMED), await _home(services, click.open_id)
     )
 
 
 async def on_revoke(
     tx: Transaction, services: Services, event: Event, click: Click, action: Revoke
 ) -> ClickResult:
+    if is_owner_or_admin(services, action.open_id):
+        return owners_own(AN_ADMIN)
     # Someone in `allow_users` may never have written.
     person = await find_person(action.open_id) or Person(open_id=action.open_id, access=Access.NONE)
-    if person.open_id == click.open_id or is_blocked(services.settings, person):
+    if is_blocked(services.settings, person):
         return ClickResult(
             Decision(Outcome.IGNORED, Reason.ALREADY_ANSWERED),
             card=await people_page(services.settings, services.identity, action.page),
         )
-    await revoke(tx, services, person)
+    await revoke(tx, services, person, ChangedBy.in_chat(click.open_id))
     decision = Decision(Outcome.HANDLED, Reason.ACCESS_REVOKED)
     return ClickResult(
         decision,
@@ -174,7 +190,9 @@ async def on_reconsider(
             Decision(Outcome.IGNORED, Reason.ALREADY_ANSWERED),
             card=await people_page(services.settings, services.identity, action.page),
         )
-    await unblock(tx, services, person)
+    if person.open_id in services.settings.admins and click.open_id != services.identity.owner:
+        return owners_own(OWNER_ONLY)  # It would make them an admin again.
+    await unblock(tx, services, person, ChangedBy.in_chat(click.open_id))
     said = IS_BACK if person.access == Access.LISTED else MAY_ASK_AGAIN
     decision = Decision(Outcome.HANDLED, Reason.ACCESS_RECONSIDERED)
     return ClickResult(

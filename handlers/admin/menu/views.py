@@ -132,7 +132,7 @@ async def names_in(chat_id: str, also: tuple[str, ...]) -> dict[str, str]:
     return others | (await known_members(chat_id)).names
 
 
-async def home_view(services: Services, settings: Settings) -> HomeView:
+async def home_view(services: Services, settings: Settings, viewer: str) -> HomeView:
     """Reads the menu's home page. `settings` may be newer than `services.settings`, which change after the commit."""
     status, pause = await current_status(services), await current_pause()
     attached = [agent.name for agent in status.agents if agent.state != "silent"]
@@ -151,6 +151,7 @@ async def home_view(services: Services, settings: Settings) -> HomeView:
         schedules=status.schedules,
         quota=describe_quota(status.quota),
         notices=await Notice.all().count(),
+        is_for_owner=viewer == services.identity.owner,
     )
 
 
@@ -186,6 +187,8 @@ async def people_page(settings: Settings, identity: Identity, page: int) -> Card
         PersonRow(open_id=who, name=None, standing="listed", expert=settings.guests_expert)
         for who in set(settings.allow_users) - {person.open_id for person in known} - {identity.owner}
     ]
+    # The owner names and removes admins on their own page.
+    rows = [row for row in rows if row.standing == "denied" or row.open_id not in settings.admins]
     rows.sort(key=lambda row: (row.standing == "denied", row.name or row.open_id))
     paging = Paging.nearest(page, total=len(rows), size=ROWS_PER_PAGE)
     everyone = settings.private_chats == "everyone"

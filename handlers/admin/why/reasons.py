@@ -473,6 +473,10 @@ DECISIONS: dict[str, LocalizedText] = {
         en="Refused: that works only in the owner's private chat.", zh="已拒绝：只能在所有者的私聊里使用。"
     ),
     Reason.DIFF_SHOWN: LocalizedText(en="The turn's changes were shown.", zh="已显示这一轮的文件改动。"),
+    Reason.OWNERS_OWN: LocalizedText(
+        en="That is the owner's own session, expert or work, where an admin's rights end.",
+        zh="那是所有者自己的会话、专家或工作，管理员无权操作。",
+    ),
     Reason.OWNERS_FOLDER: LocalizedText(
         en="Refused: only the owner can see the changes in a named workspace.",
         zh="已拒绝：指定的工作目录里的改动只有所有者可以查看。",

@@ -12,8 +12,9 @@ from core.errors import Refusal
 from core.language import Language, LocalizedText, quoted
 from core.operation import Arguments, Result
 from feishu.errors import FeishuError
-from handlers.access.group_changes import enrol, get_or_create_group
+from handlers.access.group_changes import enrol, get_or_create_group, recording
 from handlers.access.group_settings import find_group, resolve_watch_expert, watch_settings, with_overrides
+from handlers.base.audit import ChangedBy, record_change
 from handlers.base.directory import names_of, remember_group_chat
 from handlers.base.names import folded, resolve_name
 from handlers.base.readiness import write_with_readiness
@@ -149,7 +150,10 @@ async def monitor_add(services: Services, caller: Caller, arguments: NewMonitor)
         await remember_group_chat(tx, chat_id, name=chat.name, topic_mode=chat.topic_mode)
         group = await get_or_create_group(tx, chat_id, chat.name)
         return await _details(
-            tx, services, await add_monitor(tx, services, group, name), services.settings.lang
+            tx,
+            services,
+            await add_monitor(tx, services, group, name, ChangedBy.of(caller)),
+            services.settings.lang,
         )
 
     return await write_with_readiness(services, add)
@@ -178,22 +182,24 @@ async def monitor_remove(services: Services, caller: Caller, arguments: MonitorN
     async def remove(tx: Transaction) -> RemovedMonitor:
         if not (monitor := await _named(arguments.name)):
             raise Refusal(NO_SUCH_MONITOR.format(name=quoted(arguments.name)))
-        await remove_monitor(tx, services.clock, monitor.id)
+        await remove_monitor(tx, services.clock, monitor, ChangedBy.of(caller))
         return RemovedMonitor(name=monitor.name, chat_id=monitor.chat_id)
 
     return await services.database.write(remove)
 
 
-async def add_monitor(tx: Transaction, services: Services, group: Group, name: str) -> Monitor:
+async def add_monitor(tx: Transaction, services: Services, group: Group, name: str, by: ChangedBy) -> Monitor:
     """Adds the monitor, unless the group has it already, and starts the group's watch. Raises `Refusal`."""
     monitor = await _named(name)
     if monitor and monitor.chat_id != group.id:
         raise Refusal(NAME_TAKEN.format(name=monitor.name))
     if not monitor and len(await live_monitors(group.id)) >= MAX_MONITORS_PER_GROUP:
         raise Refusal(TOO_MANY.format(most=MAX_MONITORS_PER_GROUP))
-    await enrol(tx, services.settings, services.clock, group)
+    async with recording(tx, services.settings, services.clock, by, group):
+        await enrol(tx, services.settings, services.clock, group)
     if monitor:
         return monitor
+    await record_change(tx, services.clock, by, "monitor", "created", name, after={"group": group.id})
     secret = new_secret(services.vault)
     return await tx.create(
         Monitor,
@@ -205,8 +211,11 @@ async def add_monitor(tx: Transaction, services: Services, group: Group, name: s
     )
 
 
-async def remove_monitor(tx: Transaction, clock: Clock, monitor_id: int) -> None:
-    await tx.update(Monitor.filter(id=monitor_id, removed_at=None), removed_at=clock.now())
+async def remove_monitor(tx: Transaction, clock: Clock, monitor: Monitor, by: ChangedBy) -> None:
+    if await tx.update(Monitor.filter(id=monitor.id, removed_at=None), removed_at=clock.now()):
+        await record_change(
+            tx, clock, by, "monitor", "removed", monitor.name, before={"group": monitor.chat_id}
+        )
 
 
 async def live_monitors(chat_id: str | None = None) -> list[Monitor]:
