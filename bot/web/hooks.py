@@ -1,6 +1,9 @@
 """`POST /hooks/<secret>`. The path is the only credential, so nothing here logs it."""
 
+import asyncio
+import hashlib
 import logging
+from collections.abc import Mapping
 
 from aiohttp import web
 
@@ -9,7 +12,15 @@ from bot.web.bodies import BadBody, read_body
 from bot.web.secret_urls import RETRY_SECONDS, parse_body, secret_of, with_retry_after
 from core.clock import Clock
 from core.errors import Refusal
-from handlers.automation.hook_calls import HookGone, find_hook, record_refusal, store_call
+from core.secret_store import SecretStore
+from handlers.automation.hook_calls import HookCall, HookGone, find_hook, record_refusal, store_call
+from handlers.automation.hook_events import event_of, named_event
+from handlers.automation.hook_signatures import (
+    BadSignature,
+    SecretUnavailable,
+    check_signature,
+    signing_secret,
+)
 from handlers.base.secret_urls import RateLimited
 from handlers.base.services import Services
 from storage.db.errors import is_storage_error
@@ -20,6 +31,13 @@ log = logging.getLogger(__name__)
 
 MAX_BODY_BYTES = 256 * 2**10
 TOO_LARGE = f"The body is over {MAX_BODY_BYTES // 2**10} KB: send a summary and a link."
+MAX_EVENT_BYTES = 25 * 2**20
+"""For a call that names its event. Nobody can make GitHub or GitLab send less, and this is GitHub's own cap."""
+EVENT_TOO_LARGE = f"The body is over {MAX_EVENT_BYTES // 2**20} MB."
+IGNORED = {
+    "ping": "A ping wakes nobody.",
+    "unwanted": "This hook did not ask for this event, so nobody was woken.",
+}
 # The headers that may hold a call's idempotency key. GitHub and Standard Webhooks each use a name of their own.
 KEY_HEADERS = ("Idempotency-Key", "X-GitHub-Delivery", "Webhook-Id")
 
@@ -41,6 +59,12 @@ async def _answer(services: Services, hook: Hook, request: web.Request) -> web.R
         return await _take(services, hook, request)
     except HookGone as refusal:
         return await _refused(services.clock, services.inbox, hook, 410, str(refusal))
+    except BadSignature as refusal:
+        # Unlike other refusals it is not recorded: the sender has not shown who it is.
+        log.warning("Refused a call to hook %s with HTTP 401: %s", hook.id, refusal)
+        return refuse(401, str(refusal))
+    except SecretUnavailable as refusal:
+        return await _refused(services.clock, services.inbox, hook, 503, str(refusal))
     except RateLimited as refusal:
         return await _refused(
             services.clock, services.inbox, hook, 429, str(refusal), retry_after=refusal.seconds
@@ -54,15 +78,36 @@ async def _answer(services: Services, hook: Hook, request: web.Request) -> web.R
 async def _take(services: Services, hook: Hook, request: web.Request) -> web.Response:
     if hook.cancelled_at:
         raise HookGone
+    headers = request.headers
+    largest, too_large = (
+        (MAX_EVENT_BYTES, EVENT_TOO_LARGE) if named_event(headers) else (MAX_BODY_BYTES, TOO_LARGE)
+    )
     try:
-        body = await read_body(request, services.clock, largest=MAX_BODY_BYTES, too_large=TOO_LARGE)
+        body = await read_body(request, services.clock, largest=largest, too_large=too_large)
     except BadBody as bad:
         await _refused(services.clock, services.inbox, hook, bad.status, str(bad))
         return bad.response()
-    payload = await parse_body(request, body, lambda given: given)
-    key = next(filter(None, (request.headers.get(name, "").strip('" ') for name in KEY_HEADERS)), None)
-    stored = await store_call(services, hook, payload, key)
-    return web.json_response({"event": stored.key, "duplicate": stored.is_duplicate}, status=202)
+    if hook.secret_env:
+        secret = await asyncio.to_thread(signing_secret, SecretStore(services.home), hook.secret_env)
+        await asyncio.to_thread(check_signature, secret, headers, body, services.clock.now())
+    call, key = await parse_body(
+        request,
+        body,
+        lambda payload: (HookCall.to(hook, event_of(headers, payload), payload), _key_of(headers, body)),
+    )
+    stored = await store_call(services, hook, call, key)
+    ignored = {"ignored": IGNORED[call.ignored]} if call.ignored else {}
+    return web.json_response({"event": stored.key, "duplicate": stored.is_duplicate} | ignored, status=202)
+
+
+def _key_of(headers: Mapping[str, str], body: bytes) -> str | None:
+    # A signature covers Webhook-Id, so a replay cannot pass for a new call by adding another key.
+    names = ("Webhook-Id", *KEY_HEADERS) if "Webhook-Signature" in headers else KEY_HEADERS
+    if key := next(filter(None, (headers.get(name, "").strip('" ') for name in names)), None):
+        return key
+    # Before 17.4, GitLab sends only this, which an event shares with the events that it causes.
+    shared = headers.get("X-Gitlab-Event-UUID")
+    return shared and f"{shared}:{hashlib.sha256(body).hexdigest()}"
 
 
 async def _refused(

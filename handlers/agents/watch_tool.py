@@ -97,6 +97,10 @@ class EmittedEvent(Result):
     source: str
     source_id: str
     name: str
+    event: str | None = None
+    """GitHub's or GitLab's name for what happened."""
+    prompt: str | None = None
+    """What whoever made the hook asks you to do with this."""
     payload: Any
     chat_id: str
     reply_to: str
@@ -219,6 +223,8 @@ def _event(item: EmittedEventItem, leased: LeasedItem, late_before: datetime, zo
         source=item.source,
         source_id=item.source_id,
         name=item.name,
+        event=item.event,
+        prompt=item.prompt,
         payload=item.payload,
         chat_id=item.address.chat,
         reply_to=item.handle,

@@ -37,6 +37,8 @@ class AutomationEvent(BaseModel, frozen=True):
     origin: Address
     creator: Creator
     created_for: str | None = None
+    event: str | None = None
+    """The sender's name for what happened, as GitHub and GitLab give one."""
 
     def as_event(self, key: str) -> NewEvent:
         return NewEvent(key, EMITTED, self.source, self.origin.chat, self.model_dump(mode="json"))
@@ -53,23 +55,8 @@ async def wake_conversation(services: Services, event: Event, emission: Automati
         creator = await check_creator_access(services.settings, services.identity, emission.creator)
         addressee = await target_at_origin(services, creator, origin, emission.created_for)
     except Refusal as refusal:
-        return _refusing(services, emission, refusal.phrase)
-    owner, bounds = services.identity.owner, creator.bounds
-    # An expert that the owner gave to others has one policy for whatever they, or their hooks, ask.
-    is_others = bounds is not None and (bounds.restricted or creator.person != owner)
-    item = EmittedEventItem(
-        address=origin,
-        source=emission.source,
-        source_id=emission.source_id,
-        name=emission.name,
-        payload=emission.payload,
-        at=event.received_at,
-        created_for=emission.created_for,
-        chain=creator.chain + 1,
-        made_by=creator.person if bounds else owner,
-        without_policy_allow=not (creator.grant.policy_allow or is_others),
-        targets=tuple([await with_known_chat(target) for target in creator.grant.targets]),
-    )
+        return waking_nobody(services, emission, refusal.phrase)
+    item = await item_for(services.identity.owner, event, emission, creator, origin)
 
     async def effects(tx: Transaction) -> Decision:
         await services.sessions.mailbox.post(
@@ -80,7 +67,29 @@ async def wake_conversation(services: Services, event: Event, emission: Automati
     return effects
 
 
-def _refusing(services: Services, emission: AutomationEvent, cause: LocalizedText) -> Effects:
+async def item_for(
+    owner: str | None, event: Event, emission: AutomationEvent, creator: Creator, origin: Address
+) -> EmittedEventItem:
+    bounds = creator.bounds
+    # An expert that the owner gave to others has one policy for whatever they, or their hooks, ask.
+    is_others = bounds is not None and (bounds.restricted or creator.person != owner)
+    return EmittedEventItem(
+        address=origin,
+        source=emission.source,
+        source_id=emission.source_id,
+        name=emission.name,
+        event=emission.event,
+        payload=emission.payload,
+        at=event.received_at,
+        created_for=emission.created_for,
+        chain=creator.chain + 1,
+        made_by=creator.person if bounds else owner,
+        without_policy_allow=not (creator.grant.policy_allow or is_others),
+        targets=tuple([await with_known_chat(target) for target in creator.grant.targets]),
+    )
+
+
+def waking_nobody(services: Services, emission: AutomationEvent, cause: LocalizedText) -> Effects:
     async def effects(tx: Transaction) -> Decision:
         source = f"{emission.source} {emission.source_id}"
         title = NOBODY_WOKEN.format(name=clip(emission.name, 50))

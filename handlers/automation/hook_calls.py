@@ -3,6 +3,7 @@
 import secrets
 from dataclasses import dataclass
 from http import HTTPStatus
+from typing import Literal
 
 from pydantic import BaseModel, JsonValue
 
@@ -14,10 +15,14 @@ from core.secret_store import digest_of
 from handlers.access.checks import check_creator_access
 from handlers.access.creators import Creator
 from handlers.automation.emitted_events import AutomationEvent, wake_conversation
+from handlers.automation.hook_abridging import abridged
+from handlers.automation.hook_events import PING, SentEvent
+from handlers.automation.hook_tasks import start_task
 from handlers.automation.job_binding import start_run
 from handlers.base.feature import Effects
 from handlers.base.notices import notify_owner
-from handlers.base.payloads import truncate_for_agent
+from handlers.base.payloads import MAX_AGENT_CHARACTERS, truncate_for_agent
+from handlers.base.request_counter import minute_bucket
 from handlers.base.secret_urls import spend_calls, store_refusal
 from handlers.base.services import Services
 from storage.db.transaction import Transaction
@@ -27,17 +32,36 @@ from storage.repositories import hook_rows
 from storage.repositories.inbox import Decision, Inbox, NewEvent
 
 HOOK_CALLED = "larkwatch.hook"
+MAX_JOB_CHARACTERS = 2**20
+MAX_IGNORED_PER_MINUTE = 600
 NOTHING_STARTED = LocalizedText(en="Hook {id} started nothing: {name}", zh="Hook {id} 没有启动任务：{name}")
 
 
 class HookCall(BaseModel, frozen=True):
     hook_id: int
-    payload: JsonValue
+    payload: JsonValue = None
+    event: str | None = None
+    """The sender's name for what happened."""
+    ignored: Literal["ping", "unwanted"] | None = None
+    """Why it wakes nobody. Its payload is then not kept."""
+
+    @classmethod
+    def to(cls, hook: Hook, sent: SentEvent | None, payload: JsonValue) -> "HookCall":
+        """The call as it is stored. It reads the whole payload, so it blocks on a large one."""
+        if sent and sent.name == PING:
+            return cls(hook_id=hook.id, event=PING, ignored="ping")
+        if hook.events and not (sent and sent.is_among(hook.events.split(","))):
+            return cls(hook_id=hook.id, event=sent and str(sent), ignored="unwanted")
+        if not sent:
+            return cls(hook_id=hook.id, payload=payload)
+        room = MAX_JOB_CHARACTERS if hook.job_id else MAX_AGENT_CHARACTERS
+        return cls(hook_id=hook.id, event=sent.name, payload=abridged(payload, room))
 
 
 @dataclass(frozen=True)
 class StoredCall:
-    key: str
+    key: str | None
+    """None for an ignored call that came in a flood, and so was not recorded."""
     is_duplicate: bool
 
 
@@ -51,14 +75,20 @@ async def find_hook(secret: str) -> Hook | None:
 
 
 async def store_call(
-    services: Services, hook: Hook, payload: JsonValue, idempotency_key: str | None
+    services: Services, hook: Hook, call: HookCall, idempotency_key: str | None
 ) -> StoredCall:
     """Stores a call as an event for `on_call`, and returns once it is committed.
 
-    A duplicate does not count against the rate limit. Raises `HookGone` and `RateLimited`.
+    Raises `HookGone` and `RateLimited`. A duplicate does not count against the rate limit. Nor does an ignored call,
+    or a busy repository's other events would crowd out those that were asked for.
     """
+    if call.ignored:
+        minute = minute_bucket(HOOK_CALLED, str(hook.id), services.clock.now())
+        services.request_counter.count(minute)
+        if services.request_counter.used(minute) > MAX_IGNORED_PER_MINUTE:
+            return StoredCall(None, is_duplicate=False)
     key = f"hook:{hook.id}:{digest_of(idempotency_key)[:32] if idempotency_key else secrets.token_hex(16)}"
-    event = NewEvent(key, HOOK_CALLED, "hook", hook.origin.chat, {"hook_id": hook.id, "payload": payload})
+    event = NewEvent(key, HOOK_CALLED, "hook", hook.origin.chat, dict(call))
     per_minute = services.settings.hook_calls_per_minute
 
     async def store(tx: Transaction) -> StoredCall:
@@ -68,20 +98,24 @@ async def store_call(
             raise HookGone
         if not (is_duplicate := await Event.exists(key=key)):
             latest = await Hook.get(id=hook.id)
-            rested_at = spend_calls(latest.rested_at, now=now, per_minute=per_minute, of="hook")
+            rested_at = latest.rested_at
+            if not call.ignored:
+                rested_at = spend_calls(rested_at, now=now, per_minute=per_minute, of="hook")
             await hook_rows.count_call(tx, latest, rested_at=rested_at)
         await services.inbox.add(tx, [event])
         return StoredCall(key, is_duplicate)
 
-    if not (idempotency_key and await Event.exists(key=key)):
+    if not (call.ignored or (idempotency_key and await Event.exists(key=key))):
         # A flood is turned away without a write, which would hold up other acknowledgements.
         spend_calls(hook.rested_at, now=services.clock.now(), per_minute=per_minute, of="hook")
     return await services.database.write(store, urgent=True)
 
 
 async def on_call(services: Services, event: Event) -> Effects:
-    """Wakes the hook's conversation or starts its job, even if the hook was cancelled after the call was accepted."""
+    """Wakes the hook's conversation, or starts its task or job, even if the hook has since been cancelled."""
     call = HookCall.model_validate(event.payload)
+    if call.ignored:
+        return _ignoring(call)
     hook = await Hook.get(id=call.hook_id)
     creator = Creator.model_validate(hook.creator)
     if hook.job_id is None:
@@ -93,10 +127,15 @@ async def on_call(services: Services, event: Event) -> Effects:
             origin=hook.origin,
             creator=creator,
             created_for=hook.created_for,
+            event=call.event,
         )
+        if hook.prompt:
+            return await start_task(services, event, emission, hook.prompt)
         return await wake_conversation(services, event, emission)
     job_id, at = hook.job_id, services.settings.iso(event.received_at)
     given = {"source": "hook", "id": str(hook.id), "name": hook.name, "at": at, "payload": call.payload}
+    if call.event:
+        given["event"] = call.event
 
     async def start(tx: Transaction) -> Decision:
         try:
@@ -112,6 +151,15 @@ async def on_call(services: Services, event: Event) -> Effects:
         return Decision(Outcome.HANDLED, Reason.JOB_STARTED, str(job_id))
 
     return start
+
+
+def _ignoring(call: HookCall) -> Effects:
+    async def ignore(tx: Transaction) -> Decision:
+        if call.ignored == "ping":
+            return Decision(Outcome.IGNORED, Reason.HOOK_PING)
+        return Decision(Outcome.IGNORED, Reason.HOOK_EVENT_UNWANTED, call.event or "-")
+
+    return ignore
 
 
 HOOK_REFUSED = "larkwatch.hook_refusal"

@@ -1,21 +1,32 @@
 """Making, listing and cancelling hooks. A hook has the rights of whoever made it, and no more."""
 
+import asyncio
+import re
 from typing import Annotated, Literal
 
-from pydantic import BeforeValidator, Field
+from pydantic import AfterValidator, BeforeValidator, Field, StringConstraints
 from tortoise.queryset import QuerySet
 
-from core.caller import Caller
+from core.caller import Caller, Role
 from core.coercions import row_id, split_names
+from core.config.loader import VARIABLES
 from core.errors import Forbidden, Refusal
+from core.experts import WATCH
+from core.language import LocalizedText, joined, quoted
 from core.operation import Arguments, Result
+from core.secret_store import SecretStore
 from handlers.access.actors import Actor
 from handlers.access.authority import NeedsOwnerRights, partial_list_note
 from handlers.access.creators import Creator, HookGrant
-from handlers.access.destinations import resolve_destination
+from handlers.access.destinations import EMAIL, FEISHU_ID, resolve_destination
 from handlers.access.targets import origin_of
+from handlers.automation.hook_events import MAX_NAME_CHARACTERS, split_events, unknown_events
+from handlers.automation.hook_signatures import SecretUnavailable, signing_secret
+from handlers.automation.hook_tasks import grant_for
 from handlers.automation.job_binding import find_bindable_job
-from handlers.automation.schedules.settings import Name
+from handlers.automation.schedules.settings import Name, Prompt
+from handlers.base.audit import ChangedBy, record_change
+from handlers.base.names import folded, resolve_chat
 from handlers.base.secret_urls import new_secret, url_with_secret
 from handlers.base.services import Services
 from storage.db.transaction import Transaction
@@ -25,8 +36,45 @@ from storage.repositories import hook_rows
 HOOKS_PATH = "/hooks"
 MAX_HOOKS_PER_CONVERSATION = 50
 MAX_TARGETS = 10
-NOT_PUBLIC = "The URL is the server's own address. For callers elsewhere, the owner sets `public_url`."
-KEY_LOST = "It still works, but its URL was encrypted with another key file and cannot be shown."
+MAX_EVENTS = 50
+NOT_PUBLIC = LocalizedText(
+    en="The URL is the server's own address. For callers elsewhere, the owner sets `public_url`.",
+    zh="这个 URL 是服务的本机地址。要从别处调用，请所有者设置 `public_url`。",
+)
+KEY_LOST = LocalizedText(
+    en="It still works, but its URL was encrypted with another key file and cannot be shown.",
+    zh="它仍然可用，但 URL 是用另一个密钥文件加密的，无法显示。",
+)
+NO_TASKS = LocalizedText(
+    en="Its expert is attached from outside and cannot run tasks, so that agent gets each call with the prompt.",
+    zh="它的专家是外部接入的，无法运行独立任务，每次调用会连同提示词一起交给那个 Agent。",
+)
+UNKNOWN_EVENT = LocalizedText(
+    en="{name} is not a known event of GitHub or GitLab, so it may never match: the nearest is {near}.",
+    zh="{name}不是已知的 GitHub 或 GitLab 事件，可能永远不会匹配，最接近的是 {near}。",
+)
+NO_SUCH_HOOK = LocalizedText(
+    en="{name} names no hook that you can manage: {listing} shows those that there are.",
+    zh="找不到你能管理的 Hook {name}，可用 {listing} 查看。",
+)
+SEVERAL = LocalizedText(
+    en="Several hooks are called {name}, so give the id of the one you mean: {ids}.",
+    zh="有多个 Hook 名为{name}，请改用其中一个的 ID：{ids}。",
+)
+
+EventName = Annotated[str, StringConstraints(max_length=MAX_NAME_CHARACTERS, pattern=r"^[\w .:-]+$")]
+
+
+def _variable_name(typed: str) -> str:
+    """No message repeats what was typed, since it may be the secret itself."""
+    name = typed.strip().strip("${}")
+    if not re.fullmatch(r"[A-Z_][A-Z0-9_]{0,63}", name):
+        raise ValueError(
+            "give a variable's name in capitals, such as GITHUB_WEBHOOK_SECRET, and not the secret"
+        )
+    if name in VARIABLES:
+        raise ValueError("that is one of larkwatch's own settings: give the hook a secret of its own")
+    return name
 
 
 class HookArguments(Arguments):
@@ -37,6 +85,13 @@ class HookArguments(Arguments):
     reply_to: str | None = None
     """The message that asked for it. By default, your current conversation."""
     chat_id: str | None = None
+    """Another chat, by its id. On the owner's words, also by the name of a group or a person."""
+    secret_env: Annotated[str, AfterValidator(_variable_name)] | None = None
+    """The name of a stored key or variable, never its value. Calls must be signed with it, as GitHub and GitLab do."""
+    events: Annotated[tuple[EventName, ...], BeforeValidator(split_events), Field(max_length=MAX_EVENTS)] = ()
+    """The only GitHub or GitLab events to act on, such as `push`, `pull_request.opened` or `pipeline.failed`."""
+    prompt: Prompt | None = None
+    """What to do with each call, which then runs as a task of its own. Its answer is shown in the chat."""
     permission_policy: Literal["default", "policy-allow"] = "default"
     """With `policy-allow`, its turns keep an expert's `policy-allow`. Only if the owner asks for that."""
     targets: Annotated[tuple[str, ...], BeforeValidator(split_names), Field(max_length=MAX_TARGETS)] = ()
@@ -49,6 +104,9 @@ class HookRecord(Result):
     url: str | None
     chat_id: str
     automation_job_id: str | None = None
+    secret_env: str | None = None
+    events: list[str] | None = None
+    prompt: str | None = None
     permission_policy: str | None = None
     targets: list[str] | None = None
     created_at: str
@@ -66,6 +124,7 @@ class HookList(Result):
 
 class HookName(Arguments):
     hook_id: str
+    """Its id, or its name."""
 
 
 class HookCancelled(Result):
@@ -75,12 +134,18 @@ class HookCancelled(Result):
 
 
 async def hook_create(services: Services, caller: Caller, arguments: HookArguments) -> HookRecord:
-    """Make a secret URL that CI or a monitor can POST to. Each call wakes this conversation with its body, or
-    starts a job. Anyone who has the URL can call it, so give it only to whoever asked."""
+    """Make a secret URL that CI, GitHub or GitLab can POST to. Each call wakes this conversation with its body, or
+    starts a task or a job. Anyone who has the URL can call it, so give it only to whoever asked."""
     actor = await Actor.creating(services.settings, services.sessions, services.identity, caller)
     if actor.creator.chain:
         raise Forbidden("A scheduled run or an event cannot create a hook: ask a person to.")
-    origin = await origin_of(services, caller, reply_to=arguments.reply_to, chat_id=arguments.chat_id)
+    chat_id = arguments.chat_id and await _chat_id(services, caller, arguments.chat_id.strip())
+    origin = await origin_of(services, caller, reply_to=arguments.reply_to, chat_id=chat_id)
+    if arguments.prompt and arguments.automation_job_id:
+        raise Refusal("A hook that starts a job wakes no agent: leave out `prompt`.")
+    if arguments.secret_env:
+        await _check_secret(services, caller, arguments.secret_env)
+    granted = await grant_for(services, actor.creator, arguments.prompt) if arguments.prompt else None
     creator = actor.creator.model_copy(update={"grant": await _grant(services, caller, arguments)})
     secret, made_in = new_secret(services.vault), actor.conversation or ""
 
@@ -107,36 +172,83 @@ async def hook_create(services: Services, caller: Caller, arguments: HookArgumen
             created_for=person,
             created_at=now,
             rested_at=now,
+            secret_env=arguments.secret_env,
+            events=",".join(arguments.events) or None,
+            prompt=arguments.prompt,
         )
         await hook_rows.add(tx, hook)
+        given = arguments.model_dump(exclude_defaults=True, exclude={"name", "reply_to", "secret_env"})
+        given |= {"chat_id": origin.address.chat, "signed_with": arguments.secret_env}
+        await record_change(
+            tx, services.clock, ChangedBy.of(caller), "hook", "created", hook.name, after=given
+        )
         return str(hook.id)  # Not its record, which would leave the secret in a receipt.
 
-    return _record(services, await Hook.get(id=int(await services.database.write_once(caller.key, create))))
+    hook = await Hook.get(id=int(await services.database.write_once(caller.key, create)))
+    notes = [NO_TASKS] if granted and granted.profile.runtime == WATCH else []
+    return _record(services, hook, *notes)
 
 
 async def hook_list(services: Services, caller: Caller, arguments: Arguments) -> HookList:
     """List the hooks that you can manage, with their URLs, how often they were called, and the last refused call."""
     hooks = await _live(await Actor.calling(services.sessions, services.identity, caller)).order_by("id")
-    return HookList(hooks=[_record(services, hook) for hook in hooks], note=partial_list_note(caller))
+    records = [_record(services, hook, *await _secret_problems(services, hook)) for hook in hooks]
+    return HookList(hooks=records, note=partial_list_note(caller))
 
 
 async def hook_cancel(services: Services, caller: Caller, arguments: HookName) -> HookCancelled:
     """Cancel a hook, so that its URL stops working. To replace a URL that has leaked, cancel and create."""
-    actor, number = (
-        await Actor.calling(services.sessions, services.identity, caller),
-        row_id(arguments.hook_id),
-    )
-    unknown = "`hook_id` names no hook that you can manage: hook_list shows those that there are."
-    if not (hook := await Hook.get_or_none(id=number) if number else None):
+    actor = await Actor.calling(services.sessions, services.identity, caller)
+    listing = "`larkwatch hook list`" if caller.role == Role.OPERATOR else "hook_list"
+    unknown = NO_SUCH_HOOK.format(name=quoted(arguments.hook_id[:200]), listing=listing)
+    if not (hook := await _find(actor, arguments.hook_id)):
         raise Refusal(unknown)
     if not actor.may_manage(hook):
         raise NeedsOwnerRights(unknown)
 
     async def cancel(tx: Transaction) -> str:
-        return str(await hook_rows.cancel(tx, _live(actor).filter(id=number), services.clock.now()))
+        if count := await hook_rows.cancel(tx, _live(actor).filter(id=hook.id), services.clock.now()):
+            await record_change(tx, services.clock, ChangedBy.of(caller), "hook", "removed", hook.name)
+        return str(count)
 
     changed = await services.database.write_once(caller.key, cancel)
-    return HookCancelled(cancelled=changed != "0", hook_id=str(number))
+    return HookCancelled(cancelled=changed != "0", hook_id=str(hook.id))
+
+
+async def _find(actor: Actor, name: str) -> Hook | None:
+    """The live hook with this id, else the one with this name, else a cancelled one with this id."""
+    by_id = await Hook.get_or_none(id=number) if (number := row_id(name)) else None
+    if by_id and not by_id.cancelled_at:
+        return by_id
+    named = [hook for hook in await _live(actor).order_by("id") if folded(hook.name) == folded(name)]
+    if len(named) > 1:
+        raise Refusal(SEVERAL.format(name=quoted(name), ids=", ".join(str(hook.id) for hook in named)))
+    return named[0] if named else by_id
+
+
+async def _chat_id(services: Services, caller: Caller, typed: str) -> str:
+    if caller.limits or FEISHU_ID.fullmatch(typed) or EMAIL.fullmatch(typed):
+        return typed
+    return await resolve_chat(services, typed, argument="chat_id")
+
+
+async def _check_secret(services: Services, caller: Caller, name: str) -> None:
+    """A hook would tell whoever made it whether a key exists, and whether a guess at it is right."""
+    if caller.limits and (caller.source or (caller.scope and caller.scope.restricted)):
+        raise NeedsOwnerRights(
+            "`secret_env` names one of the owner's secrets, which this work cannot use: leave it out, or ask the"
+            " owner to run `larkwatch hook add`."
+        )
+    await asyncio.to_thread(signing_secret, SecretStore(services.home), name)
+
+
+async def _secret_problems(services: Services, hook: Hook) -> list[LocalizedText]:
+    try:
+        if hook.secret_env:
+            await asyncio.to_thread(signing_secret, SecretStore(services.home), hook.secret_env)
+    except SecretUnavailable as refusal:
+        return [refusal.phrase]
+    return []
 
 
 async def _grant(services: Services, caller: Caller, arguments: HookArguments) -> HookGrant:
@@ -159,15 +271,23 @@ def _live(actor: Actor) -> QuerySet[Hook]:
     return actor.managed(Hook.filter(cancelled_at=None))
 
 
-def _record(services: Services, hook: Hook) -> HookRecord:
+def _record(services: Services, hook: Hook, *notes: LocalizedText) -> HookRecord:
     public, grant = services.settings.public_url, Creator.model_validate(hook.creator).grant
     url = url_with_secret(services, HOOKS_PATH, hook.sealed)
+    events = hook.events.split(",") if hook.events else []
+    notes += tuple(
+        UNKNOWN_EVENT.format(name=quoted(name), near=near) for name, near in unknown_events(events).items()
+    )
+    notes += (KEY_LOST,) if not url else () if public else (NOT_PUBLIC,)
     return HookRecord(
         hook_id=str(hook.id),
         name=hook.name,
         url=url,
         chat_id=hook.origin.chat,
         automation_job_id=str(hook.job_id) if hook.job_id else None,
+        secret_env=hook.secret_env,
+        events=events or None,
+        prompt=hook.prompt,
         permission_policy="policy-allow" if grant.policy_allow else None,
         targets=[target.chat for target in grant.targets] or None,
         created_at=services.settings.iso(hook.created_at),
@@ -175,5 +295,5 @@ def _record(services: Services, hook: Hook) -> HookRecord:
         last_called_at=services.settings.iso(hook.last_called_at) if hook.last_called_at else None,
         last_refused_at=services.settings.iso(hook.last_refused_at) if hook.last_refused_at else None,
         last_refusal=hook.last_refusal,
-        note=KEY_LOST if not url else None if public else NOT_PUBLIC,
+        note=joined(notes, " ").in_language(services.settings.lang) or None,
     )

@@ -167,6 +167,10 @@ class EmittedEventItem(BaseModel, frozen=True):
     source: Literal["job", "hook"]
     source_id: str
     name: str
+    event: str | None = None
+    """The sender's name for what happened, as GitHub and GitLab give one."""
+    prompt: str | None = None
+    """What the hook's creator asks to be done with each call. It is already escaped, unless it is the owner's."""
     payload: JsonValue
     at: datetime
     created_for: str | None = None
