@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from bot.cli.output import localized
+from bot.cli.output import language, localized
 from bot.process import control
 from bot.process import serve as server_process
 from bot.process.interrupts import run_until_interrupted
@@ -40,12 +40,16 @@ def stop() -> None:
 
 @commands.command()
 def restart() -> None:
-    """Restart the server, or start it in the background. Attached agents carry on."""
+    """Restart the server, or start it: as its service, or else in the background. Attached agents carry on."""
+    from bot.service import lifecycle
     from core.clock import Clock
     from core.config.loader import load_settings
     from handlers.base.credentials import refuse_wrong_credentials
 
     home = Home.from_environment()
+    if not read_state(home).locked and (manager := lifecycle.manager_for(home)).path.exists():
+        typer.echo(lifecycle.start(manager).in_language(language()))
+        return
     # A mistake in the settings is refused here, while the old server still runs.
     settings = load_settings(home)
     old = read_state(home).living

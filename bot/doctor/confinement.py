@@ -14,7 +14,8 @@ from bot.doctor.check import CheckContext, Finding, Subject, verbatim
 from core.errors import Refusal
 from core.experts import Isolation
 from core.language import LocalizedText, joined
-from sessions.confinement.mechanisms import GET_BUBBLEWRAP, PROBE_SECONDS, Mechanism, probe, wrap
+from handlers.admin.confinement_probe import Probes
+from sessions.confinement.mechanisms import GET_BUBBLEWRAP, PROBE_SECONDS, Mechanism, Probe, probe, wrap
 from sessions.confinement.policy import Confinement
 
 SUBJECTS: dict[Isolation, Subject] = {
@@ -66,11 +67,26 @@ _ONLY_ON_LINUX = LocalizedText(
 
 async def check_confinement(exam: CheckContext) -> AsyncIterator[Finding]:
     for isolation in SUBJECTS:
-        yield await asyncio.to_thread(_check, exam, isolation)
+        try:
+            probes = await _probes(exam, isolation)
+        except Refusal as refusal:
+            yield SUBJECTS[isolation].unknown(verbatim(refusal))
+        else:
+            yield await asyncio.to_thread(_check, exam, isolation, probes)
 
 
-def _check(exam: CheckContext, isolation: Isolation) -> Finding:
-    subject, probes = SUBJECTS[isolation], probe(isolation)
+async def _probes(exam: CheckContext, isolation: Isolation) -> list[Probe]:
+    """A running server tries for itself, since its unit may forbid what a shell may do."""
+    if not (exam.status and exam.server and exam.server.url):
+        return await asyncio.to_thread(probe, isolation)
+    answer = await exam.ask_server(
+        exam.server.url, "probe_confinement", wait=2 * PROBE_SECONDS, isolation=isolation
+    )
+    return Probes.model_validate(answer).probes
+
+
+def _check(exam: CheckContext, isolation: Isolation, probes: list[Probe]) -> Finding:
+    subject = SUBJECTS[isolation]
     causes = [
         _CAUSE.format(mechanism=one.mechanism, problem=one.problem.rstrip("."))
         for one in probes

@@ -13,6 +13,7 @@ from core.operation import Operation
 from feishu.events import MESSAGE_RECEIVED
 from handlers.admin import (
     clock_rollback,
+    confinement_probe,
     console_access,
     first_answer,
     nodes,
@@ -117,6 +118,7 @@ ACTIVITY = Feature(
 DIAGNOSIS = Feature(
     clicks={AnswerProbe: probe.on_probe_answered},
     operations=[
+        Operation.of(confinement_probe.probe_confinement, read_only=True),
         Operation.of(probe.send_probe),
         Operation.of(probe.await_probe, read_only=True),
         Operation.of(first_answer.answer_progress, read_only=True),

@@ -1,0 +1,1 @@
+"""Runs the server as a user's service, under systemd or launchd."""
