@@ -200,6 +200,8 @@ _ABOVE = LocalizedText(en="The whole conclusion is in the message above.", zh="�
 _FILES = LocalizedText(
     en="Files that go with it, sent above: {count}", zh="附带 {count} 个文件，见上方消息。"
 )
+_NOTIFIES = LocalizedText(en="Publishing notifies", zh="发布后将提醒")
+MAX_NOTIFIED_SHOWN = 20
 _BY = LocalizedText(en="Decided by", zh="处理人：")
 _PUBLISH, _DISCARD = LocalizedText(en="Publish", zh="发布"), LocalizedText(en="Discard", zh="丢弃")
 
@@ -215,6 +217,7 @@ class ReviewView(BaseModel, frozen=True):
     alert: str
     text: str
     files: int = 0
+    mentions: tuple[str, ...] = ()
     verdict: Literal["published", "discarded"] | None = None
     decided_by: str | None = None
 
@@ -235,6 +238,11 @@ def review_card(view: ReviewView) -> Card:
             Divider(),
             conclusion if view.text else None,
             Note(_FILES.format(count=view.files)) if view.files else None,
+            *(
+                Person(who, before=_NOTIFIES)
+                for who in view.mentions[:MAX_NOTIFIED_SHOWN]
+                if not view.verdict
+            ),
             ending,
         ],
     )

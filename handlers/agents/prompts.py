@@ -116,6 +116,8 @@ def _message(settings: Settings, clock: Clock, item: MessageItem) -> str:
     if is_late(settings, clock, item.written_at):
         facts.append(f"late: it is now {_now(settings, clock)}")
     if item.source:
+        # An alert's text has no ids, since it is also shown to people.
+        facts += [f"mentions {inline(known_as)} ({who})" for who, known_as in item.mentions.items()]
         return f"[{', '.join(facts)}. {triage_instructions(item)}]\n{material(item.text)}"
     quote = [material(item.quoted)] if item.quoted else []
     return "\n".join([f"[{', '.join(facts)}]", *quote, item.text])

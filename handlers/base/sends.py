@@ -43,6 +43,7 @@ class SendRequest:
     """Empty for a card, a post or a file."""
     is_markdown: bool
     run_id: str | None
+    mentions: tuple[str, ...]
 
 
 @dataclass(frozen=True)

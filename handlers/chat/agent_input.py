@@ -2,6 +2,7 @@
 
 from functools import partial
 
+from cards.kit.components import OPEN_ID
 from cards.kit.text import clip
 from core.config.settings import Settings
 from core.experts import WATCH
@@ -43,6 +44,15 @@ async def text_for_agent(services: Services, event: Event, message: Message, *, 
     return await fetch_with_timeout(services.clock, FETCH_SECONDS, reading) or text_of(
         message, zone=zone, escaped=True, owner=owner
     )
+
+
+def mentioned_people(identity: Identity, message: Message) -> dict[str, str]:
+    """The names, by open id, of the people whom the message mentions."""
+    return {
+        one.open_id: one.name
+        for one in message.mentions
+        if OPEN_ID.fullmatch(one.open_id) and one.open_id != identity.bot_open_id and not one.is_bot
+    }
 
 
 async def quote_for_agent(services: Services, event: Event, message_id: str, voice: VoiceInput) -> str:

@@ -7,7 +7,6 @@ makes `sessions.hosted.host.Host` start a turn.
 from collections.abc import Sequence
 from dataclasses import replace
 
-from cards.kit.components import OPEN_ID
 from core.config.settings import Settings
 from core.language import LocalizedText
 from feishu.content import lacks_words
@@ -38,7 +37,7 @@ from handlers.chat.access_requests import (
     refuse_stranger,
 )
 from handlers.chat.admission import AdmissionFacts, admit
-from handlers.chat.agent_input import quote_for_agent, text_for_agent, with_reports
+from handlers.chat.agent_input import mentioned_people, quote_for_agent, text_for_agent, with_reports
 from handlers.chat.conversations import command_context_of, session_for
 from handlers.chat.follow_ups import note_follow_up
 from handlers.chat.message_context import MessageContext
@@ -216,13 +215,7 @@ async def _item(
         text=await text_for_agent(services, event, message),
         quoted=await quote_for_agent(services, event, quoted_id, voice) if quoted_id else None,
         quoted_id=quoted_id,
-        mentions={
-            one.open_id: one.name
-            for one in message.mentions
-            if OPEN_ID.fullmatch(one.open_id)
-            and one.open_id != services.identity.bot_open_id
-            and not one.is_bot
-        },
+        mentions=mentioned_people(services.identity, message),
         heard=voice.heard,
         written_at=message.created_at or event.received_at,
         command=await _agents_command(services, message, context),

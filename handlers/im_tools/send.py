@@ -93,7 +93,7 @@ async def feishu_im_send(services: Services, caller: Caller, arguments: SendArgu
     words = arguments.markdown or arguments.text or ""
     if has_pictures := bool(arguments.markdown and "![" in words):
         words = await asyncio.to_thread(with_pictures, words)
-    request = SendRequest(words, bool(arguments.markdown), arguments.run_id)
+    request = SendRequest(words, bool(arguments.markdown), arguments.run_id, arguments.mentions)
     for interceptor in services.send_interceptors:
         if (take := interceptor.before_addressing) and (result := await take(services, caller, request)):
             return result

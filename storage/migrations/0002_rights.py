@@ -453,4 +453,5 @@ class Migration(migrations.Migration):
         ),
         *(ops.AddField(model, "held_for", IdentifierField(255, null=True)) for model in ("Mail", "Turn")),
         ops.AddField("Mail", "held_at", InstantField(null=True)),
+        ops.AddField("Review", "mentions", fields.TextField(null=True)),
     ]

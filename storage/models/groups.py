@@ -129,6 +129,8 @@ class Review(Model):
     turn_id = fields.optional_row_id()
     """The turn whose files go with it. None for an attached agent's."""
     text = TextField()
+    mentions = fields.optional_text()
+    """The open ids of those whom publishing notifies, with spaces between."""
     verdict = fields.optional_identifier()
     decided_by = fields.optional_identifier()
     cards = fields.json_object()

@@ -24,7 +24,7 @@ from handlers.base.feature import Effects, LowPriority
 from handlers.base.identity import Identity
 from handlers.base.notices import notify_owner
 from handlers.base.services import Services
-from handlers.chat.agent_input import text_for_agent
+from handlers.chat.agent_input import mentioned_people, text_for_agent
 from handlers.chat.intake import withdraw_message
 from handlers.chat.message_context import MessageContext
 from handlers.group_watch.alerts import queue, repeats
@@ -250,6 +250,7 @@ async def _item(services: Services, event: Event, where: MessageContext) -> Mess
         name=where.name,
         thread_id=message.thread_id,
         text=await text_for_agent(services, event, message, with_ids=False),
+        mentions=mentioned_people(services.identity, message),
         written_at=message.created_at or event.received_at,
         source="group_watch",
     )

@@ -1,5 +1,7 @@
 """Review mode: an agent's conclusion reaches its topic only once someone publishes it."""
 
+from collections.abc import Collection
+
 from cards.agents.turn import file_not_sent_card
 from cards.group_watch import MAX_INLINE_CHARACTERS, DecideReview, ReviewView, review_card
 from cards.kit.components import Card, toast
@@ -10,7 +12,8 @@ from core.language import LocalizedText
 from feishu.events import Click
 from handlers.access.group_settings import find_group
 from handlers.access.topics import alert_under_review, refuse_if_under_review, responders_of
-from handlers.agents.answers.updates import send_markdown
+from handlers.agents.answers.annotations import shown_answer
+from handlers.agents.answers.updates import MENTIONED, send_markdown
 from handlers.base.clicks import unknown_card
 from handlers.base.content import StoredFile
 from handlers.base.directory import private_chat_with
@@ -42,7 +45,10 @@ async def on_update(tx: Transaction, services: Services, update: Update) -> None
         return
     alert = await Alert.get(event_id=await services.hosting.turns.first_event_id(turn))
     if turn.answer.strip() or turn.summary.get("files"):
-        await submit(tx, services, alert, turn.answer.strip() and turn.answer, turn_id=turn.id)
+        markdown = turn.answer.strip() and shown_answer(turn)
+        await submit(
+            tx, services, alert, markdown, Summary.model_validate(turn.summary).mentions, turn_id=turn.id
+        )
     else:
         await notify_owner(
             tx, services, f"review in {alert.chat_id}", NO_CONCLUSION, alert.title, story=alert.message_id
@@ -61,7 +67,7 @@ async def take_conclusion(
 
     async def store(tx: Transaction) -> str:
         await services.sessions.mailbox.settle_answered(tx, alert.message_id)
-        return str((await submit(tx, services, alert, markdown)).id)
+        return str((await submit(tx, services, alert, markdown, request.mentions)).id)
 
     await services.database.write_once(caller.key, store)
     return SendResult(
@@ -70,14 +76,26 @@ async def take_conclusion(
 
 
 async def submit(
-    tx: Transaction, services: Services, alert: Alert, markdown: str, *, turn_id: int | None = None
+    tx: Transaction,
+    services: Services,
+    alert: Alert,
+    markdown: str,
+    mentions: Collection[str],
+    *,
+    turn_id: int | None = None,
 ) -> Review:
     # An agent that is handed an alert again may well conclude the same again.
     if same := await Review.filter(alert_id=alert.id, text=markdown).first():
         return same
     group = await find_group(alert.chat_id)
     review = await tx.create(
-        Review, alert_id=alert.id, turn_id=turn_id, text=markdown, cards={}, created_at=services.clock.now()
+        Review,
+        alert_id=alert.id,
+        turn_id=turn_id,
+        text=markdown,
+        mentions=" ".join(mentions) or None,
+        cards={},
+        created_at=services.clock.now(),
     )
     card = await _card(alert, review)
     reviewers = (services.identity.owner, *await responders_of(services.settings, group))
@@ -128,6 +146,10 @@ async def on_decided(
                 event_id=alert.event_id,
             )
         await _send_files(tx, services.outbox, address_of(alert), alert, review)
+        if people := _mentioned(review):
+            await services.messenger.send_text(
+                tx, address_of(alert), MENTIONED, event_id=alert.event_id, mentions=people
+            )
         if alert.count > 1 or alert.recovered_at:
             await show_count(tx, services, alert, alert.event_id, review=False)
     card = await _card(alert, review)
@@ -136,6 +158,10 @@ async def on_decided(
             await services.messenger.update(tx, shown.address, uid, card.to_json())
     reason = Reason.REVIEW_PUBLISHED if action.publish else Reason.REVIEW_DISCARDED
     return ClickResult(Decision(Outcome.HANDLED, reason), card=card, card_id=own_card)
+
+
+def _mentioned(review: Review) -> tuple[str, ...]:
+    return tuple((review.mentions or "").split())
 
 
 async def _files(review: Review) -> list[str]:
@@ -159,6 +185,7 @@ async def _card(alert: Alert, review: Review) -> Card:
         "alert": alert.title,
         "text": review.text,
         "files": len(await _files(review)),
+        "mentions": _mentioned(review),
         "verdict": review.verdict,
         "decided_by": review.decided_by,
     }

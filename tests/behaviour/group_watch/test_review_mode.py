@@ -64,6 +64,28 @@ async def test_files_are_reviewed_and_published_with_the_conclusion(on_call, mei
     assert [message.root_id for message in image] == [alert.id]
 
 
+@pytest.mark.parametrize("expert", ["assistant", "watch"])
+async def test_whom_a_conclusion_mentions_is_notified_once_it_is_published(
+    on_call, clock, model, mei, lin, expert
+):
+    await on_call.start(default=expert, review=True)
+    model.will(answer(f"<at id={lin.open_id}></at>, restart it."))
+    alert = await on_call.alert("db-01 is down @_user_1", mentions=[lin])
+    if expert == "watch":
+        agent = await on_call.bot.attach()
+        await agent.send(reply_to=alert.id, text=f"@{lin.name}, restart it.", mentions=[lin.open_id])
+    else:
+        assert f"mentions {lin.name} ({lin.open_id})" in model.requests[0].prompt
+    (draft,) = await on_call.hosted.until(lambda: drafts(mei))
+    assert f"@{lin.name}, restart it." in draft.text and "Publishing notifies" in draft.text
+    assert not draft.notified and on_call.group.from_bot == []
+    await mei.clicks(draft, "Publish")
+    await clock.advance(seconds=2)
+    conclusion, notice = on_call.group.from_bot
+    assert conclusion.text == f"@{lin.name}, restart it."
+    assert (notice.notified, notice.root_id) == ((lin.open_id,), alert.id)
+
+
 async def test_a_member_cannot_ask_for_what_is_kept_back(on_call, model, mei, lin):
     await on_call.start(review=True)
     on_call.bot.rows("UPDATE chat_group SET collaboration = TRUE")
