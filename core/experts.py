@@ -1,10 +1,11 @@
 """The settings of runtimes, which do the thinking, and of experts, which are named ways to use one."""
 
+import re
 import shlex
 from dataclasses import dataclass
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BaseModel, BeforeValidator, Field, model_validator
+from pydantic import AfterValidator, BaseModel, BeforeValidator, Field, model_validator
 
 WATCH = "watch"
 """The runtime, and the expert, of an agent that is attached from outside."""
@@ -23,6 +24,21 @@ def _split_command(value: Any) -> Any:
 
 
 Command = Annotated[tuple[str, ...], BeforeValidator(_split_command)]
+
+
+WORKTREE = "worktree:"
+
+
+def repository_in(workspace: str | None) -> str | None:
+    """The repository that follows `worktree:`, which may be empty. None if the workspace is not of that form."""
+    found = re.fullmatch(r"\s*worktree\s*[:：](.*)", workspace or "", re.IGNORECASE | re.DOTALL)
+    return found[1].strip() if found else None
+
+
+def _tidy_workspace(workspace: str) -> str:
+    if (repository := repository_in(workspace)) == "":
+        raise ValueError('a repository must follow worktree:, as in "worktree:~/src/shop"')
+    return WORKTREE + repository if repository else workspace
 
 
 class _Table(BaseModel, frozen=True, extra="forbid"):
@@ -78,8 +94,8 @@ class _WorkSettings(_Table):
     instructions: str = ""
     model: str | None = None
     reasoning_effort: str | None = None
-    workspace: str | None = None
-    """A folder. By default each session gets an empty one of its own."""
+    workspace: Annotated[str, AfterValidator(_tidy_workspace)] | None = None
+    """A folder, or `worktree:` and a repository. By default each session gets an empty one of its own."""
     node: str | None = Field(default=None, pattern=r"^[\w.-]{1,64}$")
     """The name of the one node that runs it, where several share a database."""
     permissions: Policy = "ask"
@@ -90,6 +106,20 @@ class _WorkSettings(_Table):
     activity: Activity = "collapsed"
     sleep_after_seconds: int | None = Field(default=None, ge=60, le=604_800)
     """In place of the bot's."""
+
+    @property
+    def repository(self) -> str | None:
+        """The git repository of which each session gets a checkout of its own."""
+        return repository_in(self.workspace)
+
+    @property
+    def folder(self) -> str | None:
+        """The named folder that its sessions work in. None if each has its own."""
+        return None if self.repository else self.workspace
+
+    @property
+    def named_path(self) -> str | None:
+        return self.repository or self.workspace
 
 
 class Profile(_WorkSettings):

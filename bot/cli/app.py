@@ -9,6 +9,7 @@ import typer
 from typer.core import TyperGroup
 
 from bot.cli import (
+    checkout,
     console,
     data,
     job,
@@ -76,7 +77,7 @@ app = typer.Typer(
 )
 for group in (
     *(setup, server, reload, mcp, status, messages, console),
-    *(session, task, schedule, job, monitor, node, secret, data),
+    *(session, task, checkout, schedule, job, monitor, node, secret, data),
 ):
     app.add_typer(group.commands)
 

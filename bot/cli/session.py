@@ -63,6 +63,9 @@ def _details(details: Record) -> Iterator[str]:
         "model",
         "permissions",
         "workspace",
+        "repository",
+        "branch",
+        "fetch_command",
         "created_at",
         "terminal_command",
     )

@@ -111,10 +111,12 @@ def task_request(
 
 def _from_here(workspace: str) -> str:
     """Makes the workspace's path absolute, since the server does not share this shell's working folder."""
-    prefix = "worktree:" if workspace.startswith("worktree:") else ""
-    if workspace in ("temporary", "worktree"):
+    from core.experts import WORKTREE, repository_in
+
+    repository = repository_in(workspace)
+    if workspace in ("temporary", "worktree") or repository == "":
         return workspace
-    return prefix + str(Path(workspace.removeprefix(prefix)).expanduser().absolute())
+    return (WORKTREE if repository else "") + str(Path(repository or workspace).expanduser().absolute())
 
 
 def _wait_for(task_id: str, *, form: str) -> Record:

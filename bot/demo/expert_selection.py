@@ -9,6 +9,7 @@ from core.errors import Refusal
 from core.experts import PRESETS, WATCH, Expert, Runtime
 from core.home import Home
 from core.language import LocalizedText
+from handlers.agents.conversations.places import workspace_of
 from handlers.chat.expert_reach import reach_of
 
 COPIED_SETTINGS = ("experts", "runtimes")
@@ -49,5 +50,5 @@ def hosted_expert(name: str, home: Home) -> HostedExpert | None:
         return None
     if expert.workspace:
         # A relative workspace is in the user's home folder, not in the demo's.
-        expert = expert.model_copy(update={"workspace": str(home.folder(expert.workspace))})
+        expert = expert.model_copy(update={"workspace": workspace_of(home, expert.profile())})
     return HostedExpert(name, expert, settings.runtimes[expert.runtime])

@@ -131,7 +131,7 @@ def _expert_that_reads(destination: Path, home: Home, settings: Settings) -> str
     if real.is_relative_to(home.backups.resolve()):  # Confinement hides that.
         return None
     for name, expert in settings.experts.items():
-        for named in filter(None, (expert.workspace, *expert.read_paths, *expert.write_paths)):
+        for named in filter(None, (expert.folder, *expert.read_paths, *expert.write_paths)):
             folder = home.folder(named).resolve()
             if real.is_relative_to(folder) and not users_home.is_relative_to(folder):
                 return name

@@ -81,8 +81,11 @@ def totals_line(totals: TotalsView) -> LocalizedText:
     return LocalizedText(en=f"{en}, {lines}", zh=f"{zh}，{lines}") if lines else LocalizedText(en=en, zh=zh)
 
 
-def changes_footer(turn: int, totals: TotalsView | None) -> list[Component]:
-    return [Text(totals_line(totals)), Button(_SHOW, ShowDiff(turn=turn))] if totals else []
+def changes_footer(turn: int, totals: TotalsView | None, branch: str | None) -> list[Component]:
+    if not totals:
+        return []
+    line = joined([totals_line(totals), branch], " · ") if branch else totals_line(totals)
+    return [Text(line), Button(_SHOW, ShowDiff(turn=turn))]
 
 
 def diff_card(view: DiffView, subtitle: DisplayText) -> tuple[Card, bool]:

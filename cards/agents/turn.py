@@ -100,6 +100,8 @@ class EndedTurnView(BaseModel, frozen=True):
     activity: StepsView | None = None
     remarks: tuple[WarningView, ...] = ()
     changes: TotalsView | None = None
+    branch: str | None = None
+    """That of the conversation's own checkout."""
     usage: UsageView = UsageView()
 
 
@@ -184,7 +186,7 @@ def ended_card(view: EndedTurnView) -> Card:
     above = [Note(heard_line(view.heard)) if view.heard else None, *_above_the_text(view)]
     above = [Mentions(view.mentions) if view.mentions else None, *above]
     above = [Note(_FROM_BACKGROUND) if view.is_background else None, *above]
-    changes = changes_footer(view.turn, view.changes)
+    changes = changes_footer(view.turn, view.changes, view.branch)
     if view.end == "succeeded":
         return Card(
             summary=preview(view.text) if view.text else _ELSEWHERE.get(view.text_is, DONE),

@@ -7,6 +7,7 @@ named is touched.
 import asyncio
 import json
 import logging
+import os
 from collections import Counter
 from collections.abc import Awaitable, Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
@@ -18,12 +19,15 @@ from pydantic import AwareDatetime, Field
 
 from core.caller import Caller
 from core.config.settings import Settings
+from core.experts import Profile
 from core.filesystem import bytes_of, walk
 from core.home import Home, entries_of, numbered_in
 from core.operation import Arguments, Result
+from handlers.agents.checkouts import tidy_checkouts
 from handlers.base.services import Services
 from handlers.chat.stale_requests import expire_held_requests
 from sessions.confinement.files import remove_folder
+from sessions.hosted.checkout_record import RECORD_NAME
 from storage.backends.contract import Query, Shrinking
 from storage.db import sql
 from storage.db.transaction import bind
@@ -71,8 +75,11 @@ async def _in_use(services: Services, read: Query, *, with_undelivered: bool) ->
         await read(f"SELECT uid FROM delivery WHERE state IN ({GIVEN_UP})") if with_undelivered else ()
     )
     paths = [
-        *(expert.workspace for expert in services.settings.experts.values()),
-        *(json.loads(one).get("workspace") for (one,) in await read("SELECT DISTINCT profile FROM session")),
+        *(expert.named_path for expert in services.settings.experts.values()),
+        *(
+            Profile.model_validate_json(one).named_path
+            for (one,) in await read("SELECT DISTINCT profile FROM session")
+        ),
         *(json.loads(content).get("path") for _, content in unsent),
     ]
     return InUse(
@@ -129,12 +136,13 @@ def _leftovers(home: Home, in_use: InUse) -> Iterator[Path]:
 
 
 def _unused_work(home: Home, in_use: InUse) -> Iterator[Path]:
-    """Yields the downloaded files that people sent, and the folders of sessions that have been pruned."""
+    """Yields the downloaded files that people sent, and the folders of pruned sessions without a checkout."""
     yield from entries_of(home.downloads)
     # A folder with a higher number is of another database, such as before a change of LARKWATCH_DATABASE_URL.
     newest = max(in_use.sessions, default=0)
     for session, path in (*numbered_in(home.sessions), *numbered_in(home.workspaces)):
-        if session < newest and session not in in_use.sessions:
+        is_checkout = os.access(home.sessions / str(session) / RECORD_NAME, os.F_OK)
+        if session < newest and session not in in_use.sessions and not is_checkout:
             yield path
 
 
@@ -181,6 +189,7 @@ async def _prune_rows(services: Services) -> None:
 
 
 async def _prune_files(services: Services) -> None:
+    await tidy_checkouts(services)
     before = services.clock.now() - retention_age(services.settings)
     bookkeeping_only = not services.settings.retention_days
     if removed := await remove_old_files(services, before=before, bookkeeping_only=bookkeeping_only):

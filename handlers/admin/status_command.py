@@ -16,6 +16,7 @@ from handlers.base.feature import Effects
 from handlers.base.quota_report import describe_quota
 from handlers.base.services import Services
 from sessions.confinement.chosen_folders import short_path
+from sessions.hosted.checkout_record import own_branch
 from sessions.hosted.hub import HostedSessions
 from sessions.hosted.memory import memory_of
 from sessions.hosted.modes import mode_of
@@ -48,6 +49,17 @@ DEFERRED = LocalizedText(
     en="Put off in all chats: {count}. {cause}", zh="所有会话中暂缓处理：{count} 条。{cause}"
 )
 FOLDER = LocalizedText(en="Folder: {folder}", zh="工作目录：{folder}")
+BRANCH = LocalizedText(en="Branch: {branch}", zh="分支：{branch}")
+WHERE_IT_IS = LocalizedText(
+    en="On the bot's machine, `larkwatch session show {number}` says where it is. /diff shows its changes.",
+    zh="在机器人所在的机器上运行 `larkwatch session show {number}` 可查看它的位置；发送 /diff 可查看改动。",
+)
+IN_REPOSITORY = LocalizedText(
+    en="Its commits go to that branch in {path}.", zh="它的提交就在 {path} 的这个分支上。"
+)
+IN_A_CLONE = LocalizedText(
+    en="It is a clone. To take its commits, run:", zh="这是一个克隆。要取回其中的提交，请运行："
+)
 IN_A_TERMINAL = LocalizedText(
     en="To go on in a terminal, send /stop here and then run:",
     zh="要在终端里继续，先在这里发送 /stop，再运行：",
@@ -103,6 +115,8 @@ async def _status(services: Services, request: CommandRequest) -> Effects:
         lines.append(SPACE.format(used=describe_disk_usage(await services.disk_usage.read())))
         lines += [status.problem] if status.problem else []
         lines += await _folder_and_terminal(services, context)
+    elif context.session and (branch := own_branch(context.session)):
+        lines += [BRANCH.format(branch=branch), WHERE_IT_IS.format(number=context.session.id)]
     return reply_with(services.messenger, request, joined(lines))
 
 
@@ -113,6 +127,12 @@ async def _folder_and_terminal(services: Services, context: CommandContext) -> l
         return []
     about = await settings_of(settings, services.home, services.database, session)
     lines: list[LocalizedText | str] = ["", FOLDER.format(folder=short_path(about.workspace or ""))]
+    if about.branch:
+        lines.append(BRANCH.format(branch=about.branch))
+    if about.fetch_command:
+        lines += [IN_A_CLONE, about.fetch_command]
+    elif about.repository:
+        lines.append(IN_REPOSITORY.format(path=short_path(about.repository)))
     if command := await terminal_command_for(settings, services.home, services.database, session):
         is_one_of_several = about.node and services.database.roster.others
         return [

@@ -97,7 +97,7 @@ async def _changes(services: Services, session: Session, argument: str) -> tuple
         if argument or not (latest := await latest_diff(session.id)):
             raise Refusal(ELSEWHERE)
         return latest, IN_THE_LAST_TURN
-    folders, name = Folders.of(services.home, session), clip(argument, 100)
+    folders, name = await Folders.of(services.home, session).with_shared(), clip(argument, 100)
     if len(argument) > MAX_ARGUMENT_CHARACTERS or "\0" in argument:
         raise Refusal(NOTHING_THERE.format(name=name))
     if not await asyncio.to_thread(folders.workspace.is_dir):

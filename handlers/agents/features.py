@@ -10,6 +10,7 @@ from cards.agents.turn import RetryTurn, StopTurn
 from core.operation import OWNER_AND_ATTACHED_AGENTS, Operation
 from handlers.agents import (
     background_work,
+    checkouts,
     diffs,
     mode_command,
     session_commands,
@@ -36,6 +37,8 @@ HOSTED_SESSIONS = Feature(
         Operation.of(session_operations.session_show, read_only=True),
         Operation.of(transcripts.session_transcript, read_only=True),
         Operation.of(session_operations.session_stop),
+        Operation.of(checkouts.checkout_list, read_only=True),
+        Operation.of(checkouts.checkout_tidy),
     ],
     on_update=background_work.on_update,
 )

@@ -15,6 +15,7 @@ from handlers.base.router import DROPPED, withdraw_stopped
 from handlers.base.services import Services
 from handlers.chat.conversations import begin_session
 from sessions.confinement.chosen_folders import short_path
+from sessions.hosted.checkout_record import own_branch
 from sessions.hosted.hub import HostedSessions
 from storage.db import sql
 from storage.db.transaction import Transaction
@@ -75,6 +76,14 @@ FRESH_IN_TOPIC = LocalizedText(
 FRESH_IN_FOLDER = LocalizedText(
     en="Started a new conversation with {expert} in {folder}.",
     zh="已在 {folder} 里开始与 {expert} 的新会话。",
+)
+FRESH_IN_CHECKOUT = LocalizedText(
+    en="Started a new conversation with {expert}, in its own checkout of {folder}.",
+    zh="已开始与 {expert} 的新会话，它使用 {folder} 的一份独立工作副本。",
+)
+WORK_STAYS = LocalizedText(
+    en="Whatever that one changed stays in its checkout, on the branch {branch}.",
+    zh="那段会话的改动仍保留在它的工作副本里，分支是 {branch}。",
 )
 WAY_BACK = LocalizedText(
     en="/resume {number} goes back to the one before.", zh="发送 /resume {number} 可回到刚才的会话。"
@@ -197,9 +206,9 @@ async def replace_session(
     left = context.session and Profile.model_validate(context.session.profile)
     # A folder is named only where the owner may be in doubt about it.
     is_moving = profile or begun.workspace_was_chosen or (left and left.workspace_was_chosen)
-    folder = begun.workspace and short_path(services.home.folder(begun.workspace))
+    folder = begun.named_path and short_path(services.home.folder(begun.named_path))
     return sentences(
-        FRESH_IN_FOLDER.format(expert=expert, folder=folder)
+        (FRESH_IN_CHECKOUT if begun.repository else FRESH_IN_FOLDER).format(expert=expert, folder=folder)
         if is_moving and folder
         else fresh.format(expert=expert),
         after_leaving(services.settings, context.session, dropped),
@@ -219,6 +228,7 @@ def after_leaving(settings: Settings, left: Session | None, dropped: int) -> Loc
     way_back = WAY_BACK_FOR_DAYS if settings.retention_days else WAY_BACK
     parts = [
         way_back.format(number=left.id, days=settings.retention_days) if left and can_return else None,
+        WORK_STAYS.format(branch=branch) if left and can_return and (branch := own_branch(left)) else None,
         DROPPED.format(count=dropped) if dropped else None,
     ]
     return sentences(*parts) if any(parts) else None

@@ -1,7 +1,9 @@
 """The operator's operations to list, show and stop sessions."""
 
+import asyncio
+import shlex
 from collections.abc import Sequence
-from typing import Literal
+from typing import Any, Literal
 
 from pydantic import Field
 from tortoise.expressions import Q
@@ -13,10 +15,12 @@ from core.experts import WATCH
 from core.home import Home
 from core.language import LocalizedText
 from core.operation import Arguments, Result
+from handlers.access.isolation import isolation_for
 from handlers.base.directory import chats_named, names_of, subjects_of
 from handlers.base.node_info import home_of
 from handlers.base.paging import Paged, page_of
 from handlers.base.services import Services
+from sessions.hosted.checkout_record import CheckoutRecord, branch_of
 from sessions.hosted.memory import memory_of
 from sessions.hosted.permissions import current_profile
 from sessions.hosted.placement import NodeRequirements
@@ -149,6 +153,12 @@ class SessionSettings(SessionSummary):
     model: str | None = None
     permissions: str
     workspace: str | None = None
+    branch: str | None = None
+    """Its own, if its workspace is a checkout."""
+    repository: str | None = None
+    """The repository of which it is one."""
+    fetch_command: str | None = None
+    """For a clone: what brings its commits into that repository. A worktree's are there already."""
 
 
 class SessionDetails(SessionSettings):
@@ -234,13 +244,31 @@ async def settings_of(
 ) -> SessionSettings:
     profile = current_profile(settings, session)
     its_home = home_of(home, database, NodeRequirements.of(session).stays_on)
+    folders = Folders.of(its_home, session)
     return SessionSettings(
+        **await _checkout_of(settings, database, session, folders),
         **dict(await summary_of(settings, session)),
         node=await node_of(session),
         model=session.model or profile.model,
         permissions=profile.permissions,
-        workspace=None if session.runtime == WATCH else str(Folders.of(its_home, session).workspace),
+        workspace=None if session.runtime == WATCH else str(folders.workspace),
     )
+
+
+async def _checkout_of(
+    settings: Settings, database: Database, session: Session, folders: Folders
+) -> dict[str, Any]:
+    if not folders.repository or session.runtime == WATCH:
+        return {}
+    task = await Task.get_or_none(session_id=session.id)
+    branch, repository = branch_of(session, task), str(folders.repository)
+    if session.files_on in (None, database.node):
+        record = await asyncio.to_thread(CheckoutRecord.read, folders.own)
+        is_clone = bool(record and record.is_clone)
+    else:  # Its record is on the other node's disk.
+        is_clone = isolation_for(settings, session.expert, restricted=session.restricted) == "restricted"
+    fetch = shlex.join(["git", "-C", repository, "fetch", str(folders.workspace), branch])
+    return {"branch": branch, "repository": repository, "fetch_command": fetch if is_clone else None}
 
 
 async def terminal_command_for(

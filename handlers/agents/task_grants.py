@@ -9,7 +9,7 @@ from pydantic import Field, StringConstraints, field_validator
 from core.caller import Role
 from core.config.settings import Settings
 from core.errors import Forbidden, Refusal
-from core.experts import WATCH, Profile
+from core.experts import WATCH, WORKTREE, Profile, repository_in
 from core.home import Home
 from core.language import LocalizedText
 from core.operation import Arguments
@@ -17,6 +17,7 @@ from core.validation import nearest
 from handlers.access.authority import NeedsOwnerRights
 from handlers.access.creators import CreatorLimits
 from sessions.hosted.permissions import ReadablePaths, unattended, widens
+from sessions.hosted.repositories import repository_obstacle
 from sessions.hosted.tasks import DEFAULT_TIMEOUT_SECONDS
 
 MAX_TASK_DEPTH = 3
@@ -51,7 +52,10 @@ class TaskRequest(Arguments):
 class TaskGrant:
     expert: str
     profile: Profile
-    repository: str | None = None
+
+    @property
+    def repository(self) -> str | None:
+        return self.profile.repository
 
 
 def grant_task(
@@ -73,10 +77,15 @@ def grant_task(
         return TaskGrant(expert, profile)
     if base.node not in (None, settings.node_name):
         return _on_another_node(request.workspace, expert, profile, is_scoped=scope is not None)
-    workspace, repository = _workspace(request.workspace, base.workspace, home)
-    if scope and request.workspace and (folder := repository or workspace):
-        own = [path for path in (scope.workspace, base.workspace and home.folder(base.workspace)) if path]
-        if folder != base.workspace and not _is_within(Path(folder), own, home):
+    if not request.workspace:
+        return TaskGrant(expert, profile)
+    profile = profile.model_copy(update={"workspace": _workspace(request.workspace, base, home)})
+    repository = profile.repository
+    if scope and (folder := profile.named_path):
+        # The expert's repository is open only through a checkout, which has what is committed and no more.
+        own = [path for path in (scope.workspace, base.folder and home.folder(base.folder)) if path]
+        is_experts = repository and base.repository and home.folder(base.repository).resolve() == Path(folder)
+        if not (is_experts or folder == base.folder or _is_within(Path(folder), own, home)):
             raise Forbidden("`workspace` must lie within your own, or be `temporary`.").shown_as(
                 LocalizedText(
                     en="Its workspace must lie within the folder that its creator may use, or be temporary.",
@@ -84,8 +93,7 @@ def grant_task(
                 ),
                 argument="workspace",
             )
-    # Given a folder within a repository, git would check out all that lies around it.
-    if repository and not Path(repository, ".git").exists():
+    if repository and repository_obstacle(Path(repository)):
         raise Refusal("`workspace` must name the top folder of a git repository after `worktree:`.").shown_as(
             LocalizedText(
                 en="The top folder of a git repository must follow worktree: in the workspace.",
@@ -94,8 +102,8 @@ def grant_task(
             argument="workspace",
         )
     # The same path on another machine is another folder, which nothing above has checked.
-    node = settings.node_name if repository or workspace not in (None, base.workspace) else base.node
-    return TaskGrant(expert, profile.model_copy(update={"workspace": workspace, "node": node}), repository)
+    node = base.node if profile.workspace in (None, base.folder) else settings.node_name
+    return TaskGrant(expert, profile.model_copy(update={"node": node}))
 
 
 def _on_another_node(asked: str | None, expert: str, profile: Profile, *, is_scoped: bool) -> TaskGrant:
@@ -105,9 +113,10 @@ def _on_another_node(asked: str | None, expert: str, profile: Profile, *, is_sco
     without_folder = profile.model_copy(update={"workspace": None})
     if asked.lower() in TEMPORARY:
         return TaskGrant(expert, without_folder)
-    kind, _, rest = asked.partition(":")
-    folder = (rest.strip() or profile.workspace) if kind == "worktree" else asked
-    if not folder or (folder != profile.workspace and (is_scoped or not folder.startswith(("/", "~")))):
+    repository = _repository_asked(asked)
+    folder = asked if repository is None else repository or profile.named_path
+    own = profile.folder if repository is None else profile.named_path
+    if not folder or (folder != own and (is_scoped or not folder.startswith(("/", "~")))):
         raise Refusal(
             f"That expert runs on the node {profile.node}, where `workspace` cannot be checked from here:"
             " leave it out, or use `temporary` or `worktree`."
@@ -119,9 +128,8 @@ def _on_another_node(asked: str | None, expert: str, profile: Profile, *, is_sco
             ),
             argument="workspace",
         )
-    if kind == "worktree":
-        return TaskGrant(expert, without_folder, folder)
-    return TaskGrant(expert, profile.model_copy(update={"workspace": folder}))
+    workspace = folder if repository is None else WORKTREE + folder
+    return TaskGrant(expert, profile.model_copy(update={"workspace": workspace}))
 
 
 def _expert(request: TaskRequest, scope: CreatorLimits | None, settings: Settings) -> tuple[str, Profile]:
@@ -229,16 +237,18 @@ def _policy(request: TaskRequest, base: Profile, role: Role, scope: CreatorLimit
     }
 
 
-def _workspace(asked: str | None, experts: str | None, home: Home) -> tuple[str | None, str | None]:
-    """Returns the task's folder (None if we are to make one), and the repository if it is to be a worktree."""
-    if not asked:
-        return experts, None
+def _repository_asked(asked: str) -> str | None:
+    """Empty for `worktree` alone, which stands for the expert's. None if no checkout is asked for."""
+    return "" if asked.strip().lower() == "worktree" else repository_in(asked)
+
+
+def _workspace(asked: str, base: Profile, home: Home) -> str | None:
+    """Returns the task's workspace with its real path, or None if we are to make an empty one."""
     if asked.lower() in TEMPORARY:
-        return None, None
-    kind, _, rest = asked.partition(":")
-    if kind != "worktree":
-        return _folder(asked), None
-    if not (rest or experts):
+        return None
+    if (repository := _repository_asked(asked)) is None:
+        return _folder(asked)
+    if not (repository or base.named_path):
         raise Refusal("`workspace` must name the repository, as in worktree:/path/to/repo.").shown_as(
             LocalizedText(
                 en="The workspace must name the repository, as in worktree:/path/to/repo.",
@@ -246,7 +256,7 @@ def _workspace(asked: str | None, experts: str | None, home: Home) -> tuple[str 
             ),
             argument="workspace",
         )
-    return None, _folder(rest.strip() or str(home.folder(experts or "")))
+    return WORKTREE + _folder(repository or str(home.folder(base.named_path or "")))
 
 
 def _folder(named: str) -> str:

@@ -35,6 +35,10 @@ CONFINED = LocalizedText(
 BY = LocalizedText(en=" by {mechanism}", zh="由 {mechanism} ")
 WORKS_IN_ITS_OWN = LocalizedText(en="an empty folder of its own", zh="并有一个自己的空文件夹")
 READS_ONLY = LocalizedText(en="can read {folder}, but not change it", zh="能读取但不能修改{folder}")
+HAS_A_CLONE = LocalizedText(
+    en="for each conversation a clone of {folder}, with its branches and history, but cannot change the original",
+    zh="并且每段会话各有一份克隆，来自{folder}，包含它的分支和历史，但不能修改原仓库",
+)
 UNTRIED = LocalizedText(
     en="⚠️ Confinement on macOS has not been tried with a real agent.",
     zh="⚠️ macOS 上的隔离尚未用真实的 Agent 验证过。",
@@ -77,6 +81,10 @@ MODEL = LocalizedText(
 )
 OWN_FOLDER = LocalizedText(en="an empty folder of its own", zh="它自己的空文件夹")
 A_FOLDER = LocalizedText(en="the folder that you gave it", zh="你为它指定的文件夹")
+A_REPOSITORY = LocalizedText(en="the repository that you gave it", zh="你为它指定的仓库")
+A_CHECKOUT = LocalizedText(
+    en="each conversation's own checkout of {repository}", zh="每段会话各自的工作副本（来自{repository}）"
+)
 SOME_UNASKED = LocalizedText(
     en="It may do what its allow list names unasked.", zh="允许列表里的操作无需批准。"
 )
@@ -145,6 +153,8 @@ def reach_digest(settings: Settings, name: str, expert: Expert) -> str:
 
 def _what_it_is(expert: Expert, runtime: Runtime, *, in_public: bool) -> LocalizedText:
     workspace = _named_folder(expert, in_public=in_public) or OWN_FOLDER
+    if expert.repository:
+        workspace = A_CHECKOUT.format(repository=workspace)
     return (MODEL if runtime.kind == "model" else CODING_AGENT).format(
         model=expert.model, workspace=workspace
     )
@@ -152,9 +162,10 @@ def _what_it_is(expert: Expert, runtime: Runtime, *, in_public: bool) -> Localiz
 
 def _confined(expert: Expert, found: Readiness | None, *, in_public: bool) -> list[LocalizedText]:
     mechanism, folder = found and found.mechanism, _named_folder(expert, in_public=in_public)
+    access = HAS_A_CLONE if expert.repository else READS_ONLY
     what = CONFINED.format(
         by=BY.format(mechanism=mechanism) if mechanism else "",
-        workspace=READS_ONLY.format(folder=folder) if folder else WORKS_IN_ITS_OWN,
+        workspace=access.format(folder=folder) if folder else WORKS_IN_ITS_OWN,
     )
     further = [
         words.format(paths=SOME_PATHS if in_public else _listed(paths))
@@ -186,7 +197,8 @@ def _permissions(expert: Expert, runtime: Runtime, *, in_public: bool) -> list[L
 
 
 def _named_folder(expert: Expert, *, in_public: bool) -> LocalizedText | str | None:
-    return expert.workspace and (A_FOLDER if in_public else clip(expert.workspace, MAX_LIST_CHARS))
+    unnamed = A_REPOSITORY if expert.repository else A_FOLDER
+    return expert.named_path and (unnamed if in_public else clip(expert.named_path, MAX_LIST_CHARS))
 
 
 def _has_programs(expert: Expert) -> bool:

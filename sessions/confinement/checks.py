@@ -71,7 +71,7 @@ def readiness_of(settings: Settings, home: Home, expert: Expert, isolation: Isol
     runtime = settings.runtimes[expert.runtime]
     if runtime.kind == "watch":
         return Readiness()
-    confinement = _of_a_new_session(settings, home, expert, isolation)
+    confinement = new_session_confinement(settings, home, expert, isolation)
     try:
         refuse_if_swappable(confinement)
         if runtime.kind == "acp":
@@ -88,10 +88,12 @@ def readiness_of(settings: Settings, home: Home, expert: Expert, isolation: Isol
         return Readiness(limitation=refusal.phrase)
 
 
-def _of_a_new_session(settings: Settings, home: Home, expert: Expert, isolation: Isolation) -> Confinement:
-    workspace = home.folder(expert.workspace) if expert.workspace else home.workspaces / "0"
+def new_session_confinement(
+    settings: Settings, home: Home, expert: Expert, isolation: Isolation
+) -> Confinement:
+    workspace = home.folder(expert.folder) if expert.folder else home.workspaces / "0"
     confinement = Confinement(
-        isolation, home.path, home.sessions / "0", workspace, workspace_is_writable=not expert.workspace
+        isolation, home.path, home.sessions / "0", workspace, workspace_is_writable=not expert.folder
     )
     return with_settings(confinement.with_paths_of(expert), settings)
 

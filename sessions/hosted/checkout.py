@@ -1,6 +1,6 @@
-"""A task's own copy of a git repository: a worktree, or a clone where a restricted agent is involved.
+"""A session's own copy of a git repository: a worktree, or a clone where a restricted agent is involved.
 
-Git runs under the session's confinement, since a repository's settings can make it run any program.
+Git runs under confinement, since a repository's settings can make it run any program.
 
 A worktree's commits are written into its repository, whose other branches and settings would be open to the agent.
 """
@@ -10,180 +10,229 @@ import logging
 import os
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from functools import partial
 from pathlib import Path
+from weakref import WeakValueDictionary
 
 from core.errors import Refusal
-from core.home import Home
+from core.experts import Isolation
+from core.secret_store import digest_of
+from sessions.confinement.chosen_folders import short_path
 from sessions.confinement.files import remove_folder
-from sessions.confinement.mechanisms import mechanism_for
 from sessions.confinement.policy import Confinement
+from sessions.hosted.checkout_record import BRANCH_PREFIX, RECORD_NAME, CheckoutRecord
+from sessions.hosted.checkout_work import Work, WorkFinder
 from sessions.hosted.git import GitFailed, git
+from sessions.hosted.repositories import check_repository, may_be_tampered_with, restricted_if_possible
+from sessions.hosted.workspaces import Folders
 from sessions.runtimes.contract import AgentFailure, Fault
+from sessions.runtimes.processes import end_processes
 from storage.db.database import Database
-from storage.models import Session, Task
+from storage.models import Task
 
 log = logging.getLogger(__name__)
 
 # A restricted agent has none of the user's settings, and git commits nothing without a name.
 AUTHOR = ("--config", "user.name=larkwatch", "--config", "user.email=larkwatch@localhost")
+# Those of other conversations and tasks are not this one's to read.
+PEOPLES_BRANCHES = ("+refs/heads/*:refs/remotes/origin/*", f"^refs/heads/{BRANCH_PREFIX}*")
+STAGING = ".larkwatch-clone"
+
+_locks: WeakValueDictionary[Path, asyncio.Lock] = WeakValueDictionary()
 
 
-def branch_of(task: Task) -> str:
-    return f"larkwatch/{task.id}"
+def lock_on(folder: Path) -> asyncio.Lock:
+    """Held on a workspace around `Checkout.make` and `tidy`, and on a repository while its worktrees change."""
+    return _locks.setdefault(folder, asyncio.Lock())
 
 
 @dataclass(frozen=True)
 class Checkout:
     database: Database
-    task: Task
+    folders: Folders
     confinement: Confinement
-    """The confinement of the task's session."""
+    """The confinement of its session."""
 
-    async def make(self) -> tuple[Path, ...]:
-        """Create the checkout if need be. Returns the other paths that its agent must write. Raises `AgentFailure`."""
-        workspace, task = self.confinement.workspace, self.task
-        if not await asyncio.to_thread((workspace / ".git").exists):
-            task.is_clone = self._is_restricted or await self._may_be_tampered_with()
-            await self.database.write_with_retry(
-                lambda tx: tx.update(Task.filter(id=task.id), is_clone=task.is_clone)
-            )
-            try:
-                await (self._clone() if task.is_clone else self._add_worktree())
-            except GitFailed as failure:
-                kind = "clone" if task.is_clone else "worktree"
-                problem = f"Cannot make a {kind} of {task.repository}: {failure}"
-                raise AgentFailure(Fault.MISCONFIGURED, problem) from failure
-        return self._shared
-
-    async def tidy(self) -> None:
-        """Remove the checkout, unless it holds changes or commits."""
-        workspace = self.confinement.workspace
+    async def make(self, repository: Path, branch: str, *, is_task: bool) -> CheckoutRecord:
+        """Create the checkout if need be, and see that it suits the session's isolation. Raises `AgentFailure`."""
+        record = await asyncio.to_thread(CheckoutRecord.read, self.folders.own)
+        is_clone = self._is_restricted or await may_be_tampered_with(
+            self.database, self.confinement, repository
+        )
+        wanted = CheckoutRecord(
+            repository=repository,
+            branch=branch,
+            is_clone=is_clone,
+            isolation=self.confinement.isolation,
+            is_task=is_task,
+        )
         try:
-            if not await asyncio.to_thread(_has_entries, workspace) or (
-                self.task.is_clone and not await self._clone_holds_work()
-            ):
-                await asyncio.to_thread(remove_folder, workspace)
-            elif not self.task.is_clone:
-                await self._remove_worktree()
-        except (GitFailed, AgentFailure) as failure:
-            log.info("Task %s leaves work behind: %s", self.task.id, failure)
+            if record and not record.is_whole:
+                await self._clear()
+                await asyncio.to_thread(self._workspace.mkdir, exist_ok=True)
+            if not await asyncio.to_thread(_has_entries, self._workspace):
+                return await self._create(wanted)
+            return await self._adapt(record, wanted)
+        except Refusal as refusal:
+            raise AgentFailure(Fault.MISCONFIGURED, str(refusal)) from refusal
+        except (GitFailed, OSError) as failure:
+            kind = "clone" if is_clone else "worktree"
+            problem = f"Cannot make a {kind} of {short_path(repository)}: {failure}"
+            raise AgentFailure(Fault.MISCONFIGURED, problem) from failure
+
+    async def work(self, record: CheckoutRecord) -> Work | None:
+        """What would be lost with it."""
+        if not record.is_clone and await may_be_tampered_with(
+            self.database, self.confinement, record.repository
+        ):
+            return "unknown"
+        if not (record.is_whole and await asyncio.to_thread(_has_entries, self._workspace)):
+            return None
+        confinement = replace(self._under(record.isolation), writable=record.shared)
+        return await WorkFinder(self.database, record, confinement).find()
+
+    async def tidy(self) -> Work | None:
+        """Remove the checkout, unless it holds work, which is returned. Its agent must be asleep."""
+        if not (record := await asyncio.to_thread(CheckoutRecord.read, self.folders.own)):
+            with suppress(OSError):  # It is not empty, so it is not ours to remove.
+                await asyncio.to_thread(self._workspace.rmdir)
+            return None
+        if work := await self.work(record):
+            return work
+        await self._save(record, is_whole=False)
+        await self._clear()
+        if not record.is_clone:
+            await self._forget_worktree(record)
+        await asyncio.to_thread((self.folders.own / RECORD_NAME).unlink)
+        return None
+
+    @property
+    def _workspace(self) -> Path:
+        return self.folders.workspace
 
     @property
     def _is_restricted(self) -> bool:
         return self.confinement.isolation == "restricted"
 
     @property
-    def _repository(self) -> Path:
-        return Home(self.confinement.home).folder(self.task.repository or "")
+    def _marker(self) -> str:
+        """It outlasts a crash, as the git that carries it may."""
+        return f"{self.database.node}:checkout-{digest_of(str(self._workspace))[:12]}"
 
-    @property
-    def _shared(self) -> tuple[Path, ...]:
-        """The repository, if a worktree must write to it. `owner` isolation would hide one in the home folder."""
-        return () if self.task.is_clone or self._is_restricted else (self._repository,)
+    def _under(self, isolation: Isolation) -> Confinement:
+        return replace(self.confinement, isolation=isolation)
 
-    async def _may_be_tampered_with(self) -> bool:
-        """Whether a restricted agent can write the repository, and so choose what git runs there."""
-        home = Home(self.confinement.home)
-        if await asyncio.to_thread(_overlaps, self._repository, self.confinement.open_to_others):
-            return True
-        if (session_id := await asyncio.to_thread(_session_around, self._repository, home)) is None:
-            return False
-        session = await self.database.with_retry(lambda: Session.get_or_none(id=session_id))
-        return session is None or session.restricted
+    async def _save(self, record: CheckoutRecord, *, is_whole: bool) -> CheckoutRecord:
+        record = record.model_copy(update={"is_whole": is_whole})
+        await asyncio.to_thread(record.write, self.folders.own)
+        return record
 
-    async def _add_worktree(self) -> None:
+    async def _clear(self) -> None:
+        await end_processes(self._marker)
+        await asyncio.to_thread(remove_folder, self._workspace)
+
+    async def _create(self, record: CheckoutRecord) -> CheckoutRecord:
+        maker = await self._for_cloning(record) if record.is_clone else self.confinement
+        await check_repository(maker, self.database, record.repository)
+        # What an earlier checkout began with would make the repository's later commits pass for changes.
+        await asyncio.to_thread(remove_folder, self.folders.snapshots)
+        await self._save(record, is_whole=False)
+        if record.is_clone:
+            await self._clone(maker, record.repository, self._workspace)
+            await self._git(maker, self._workspace, "checkout", "--quiet", "-B", record.branch)
+        else:
+            await self._add_worktree(record)
+        return await self._save(record, is_whole=True)
+
+    async def _adapt(self, record: CheckoutRecord | None, wanted: CheckoutRecord) -> CheckoutRecord:
+        """Go on in what is there. Others may have been let into the conversation since it was made."""
+        if not record:
+            is_clone = wanted.is_clone or await asyncio.to_thread((self._workspace / ".git").is_dir)
+            isolation = "restricted" if is_clone else wanted.isolation
+            found = wanted.model_copy(update={"is_clone": is_clone, "isolation": isolation})
+            return await self._save(found, is_whole=True)
+        if wanted.is_clone and not record.is_clone:
+            await self._turn_into_clone(record)
+        is_restricted = record.isolation == "restricted"
+        adapted = record.model_copy(
+            update={
+                "is_clone": record.is_clone or wanted.is_clone,
+                "isolation": record.isolation if is_restricted else wanted.isolation,
+            }
+        )
+        return record if adapted == record else await self._save(adapted, is_whole=True)
+
+    async def _add_worktree(self, record: CheckoutRecord) -> None:
         """Add the worktree, locked: another confined git cannot see its folder, and would prune it."""
-        await self._in_repository(
-            "worktree", "add", "--lock", "-B", branch_of(self.task), str(self.confinement.workspace)
+        repository, branch = record.repository, record.branch
+        confinement = replace(self.confinement, writable=record.shared)
+        async with lock_on(repository):
+            # An earlier one may have been cut off or deleted. Its branch is taken up as it is, never reset.
+            with suppress(GitFailed):  # There was none.
+                await asyncio.to_thread(self._workspace.rmdir)
+                await self._in_repository(record, "worktree", "remove", "-f", "-f", str(self._workspace))
+            await asyncio.to_thread(self._workspace.mkdir, exist_ok=True)
+            exists = await self._in_repository(record, "branch", "--list", branch)
+            # With --no-checkout, others wait only for the entry, and not for every file.
+            add = ("worktree", "add", "--lock", "--no-checkout", str(self._workspace))
+            await self._git(confinement, repository, *add, *([branch] if exists else ["-b", branch]))
+        await self._git(confinement, self._workspace, "reset", "--quiet", "--hard", "--no-recurse-submodules")
+
+    async def _forget_worktree(self, record: CheckoutRecord) -> None:
+        """Remove a removed worktree's entry, and its branch if the repository's HEAD has all its commits."""
+        if await asyncio.to_thread(os.path.lexists, self._workspace):
+            log.warning("Cannot remove all of %s", self._workspace)
+        try:
+            async with lock_on(record.repository):
+                with suppress(GitFailed):  # It never had one, or someone has removed it.
+                    await self._in_repository(record, "worktree", "remove", "-f", "-f", str(self._workspace))
+                if await self._in_repository(record, "branch", "--list", "--merged=HEAD", record.branch):
+                    await self._in_repository(record, "branch", "-d", record.branch)
+        except (GitFailed, AgentFailure) as failure:
+            log.info("The branch %s stays: %s", record.branch, failure)
+
+    async def _in_repository(self, record: CheckoutRecord, *arguments: str) -> str:
+        confinement = replace(self._under(record.isolation), workspace=record.repository)
+        return await self._git(confinement, record.repository, *arguments)
+
+    async def _for_cloning(self, record: CheckoutRecord) -> Confinement:
+        reader = replace(self.confinement, readable=(*self.confinement.readable, record.repository))
+        return await asyncio.to_thread(restricted_if_possible, reader)
+
+    async def _clone(self, confinement: Confinement, source: Path, target: Path, *options: str) -> None:
+        # A local clone would link the repository's own files into the agent's reach.
+        clone = ("clone", "--quiet", "--no-local", "--template=", "--single-branch", "--origin=origin")
+        author = AUTHOR if self._is_restricted else ()
+        await self._git(
+            confinement, self._workspace, *clone, *author, *options, "--", str(source), str(target)
         )
+        await self._git(confinement, target, "fetch", "--quiet", "--no-auto-gc", "origin", *PEOPLES_BRANCHES)
 
-    async def _remove_worktree(self) -> None:
-        """Remove the worktree and its branch. Git refuses if the worktree has changes, or the branch has commits."""
-        workspace = self.confinement.workspace
-        with suppress(GitFailed):  # Its agent may have done so.
-            await self._in_repository("worktree", "unlock", str(workspace))
-        try:
-            await self._in_repository("worktree", "remove", str(workspace))
-        except GitFailed:
-            # To a confined git the folder itself is a mount, which it can only empty.
-            if await asyncio.to_thread(_has_entries, workspace):
-                raise
-        try:
-            await asyncio.to_thread(workspace.mkdir, exist_ok=True)
-            await self._in_repository("branch", "-d", branch_of(self.task))
-        finally:
-            await asyncio.to_thread(workspace.rmdir)
+    async def _turn_into_clone(self, record: CheckoutRecord) -> None:
+        """Give a worktree a git folder of its own, and leave its files alone. After a crash it can be done again.
 
-    async def _in_repository(self, *arguments: str) -> None:
-        confinement = replace(self.confinement, writable=(*self.confinement.writable, *self._shared))
-        await git(confinement, self.database, self._repository, *arguments)
+        Its entry stays in the repository, with its index and its log.
+        """
+        link, staging = self._workspace / ".git", self._workspace / STAGING
+        if await asyncio.to_thread(link.is_file):
+            maker = await self._for_cloning(record)
+            await end_processes(self._marker)
+            await asyncio.to_thread(remove_folder, staging)
+            await self._clone(maker, self._workspace, staging, "--no-checkout")
+            await self._git(maker, staging, "remote", "set-url", "origin", str(record.repository))
+            await self._git(maker, staging, "read-tree", "HEAD")
+            await asyncio.to_thread(link.unlink)
+        with suppress(FileNotFoundError):  # It has been moved already.
+            await asyncio.to_thread((staging / ".git").rename, link)
+        await asyncio.to_thread(remove_folder, staging)
+        await asyncio.to_thread(remove_folder, self.folders.snapshots)  # They borrow from the repository.
 
-    async def _clone(self) -> None:
-        workspace = self.confinement.workspace
-        confinement = replace(self.confinement, readable=(*self.confinement.readable, self._repository))
-        if not self._is_restricted and await asyncio.to_thread(_can_restrict):
-            confinement = replace(confinement, isolation="restricted")
-        run = partial(git, confinement, self.database, workspace)
-        try:
-            # A local clone would link the repository's own files into the agent's reach.
-            author = AUTHOR if self._is_restricted else ()
-            await run(
-                "clone", "--quiet", "--no-local", "--template=", *author, "--", str(self._repository), "."
-            )
-            await run("checkout", "--quiet", "-B", branch_of(self.task))
-        except BaseException:
-            # Half a clone would pass for a whole one after a restart.
-            await asyncio.to_thread(remove_folder, workspace)
-            raise
-
-    async def _clone_holds_work(self) -> bool:
-        run = partial(git, self.confinement, self.database, self.confinement.workspace)
-        if await run("status", "--porcelain", "--untracked-files=normal"):
-            return True
-        return bool(
-            await run(
-                "rev-list",
-                "--max-count=1",
-                "HEAD",
-                "--branches",
-                "--glob=refs/stash*",
-                "--not",
-                "--remotes=origin",
-            )
-        )
+    async def _git(self, confinement: Confinement, folder: Path, *arguments: str) -> str:
+        return await git(confinement, self.database, folder, *arguments, marker=self._marker)
 
 
 def _has_entries(folder: Path) -> bool:
     return folder.is_dir() and any(folder.iterdir())
 
 
-def _can_restrict() -> bool:
-    """Whether `restricted` isolation works here. If not, no restricted agent runs on this machine."""
-    try:
-        return mechanism_for("restricted") is not None
-    except Refusal:
-        return False
-
-
-def _spellings(path: Path) -> set[Path]:
-    """The path as written and with links resolved. Both count, since an agent may have made one of the links."""
-    return {Path(os.path.normpath(path)), Path(os.path.realpath(path))}
-
-
-def _overlaps(repository: Path, folders: tuple[Path, ...]) -> bool:
-    """Whether a folder overlaps the repository's .git. The rest of the working tree cannot change what git runs."""
-    return any(
-        settings.is_relative_to(folder) or folder.is_relative_to(settings)
-        for settings in _spellings(repository / ".git")
-        for named in folders
-        for folder in _spellings(named)
-    )
-
-
-def _session_around(repository: Path, home: Home) -> int | None:
-    for path in _spellings(repository):
-        for parent in (*_spellings(home.workspaces), *_spellings(home.sessions)):
-            if parent in path.parents and (name := path.relative_to(parent).parts[0]).isdecimal():
-                return int(name)
-    return None
+def branch_of(task: Task) -> str:
+    return f"{BRANCH_PREFIX}{task.id}"

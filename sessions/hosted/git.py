@@ -7,7 +7,9 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 from types import MappingProxyType
+from typing import Protocol
 
+from core.clock import Clock
 from core.errors import Refusal
 from sessions.confinement.mechanisms import confine
 from sessions.confinement.mounts import UnsafePath
@@ -15,30 +17,43 @@ from sessions.confinement.policy import Confinement
 from sessions.runtimes.contract import AgentFailure, Fault
 from sessions.runtimes.environment import agent_environment
 from sessions.runtimes.processes import end_processes
-from storage.db.database import Database
 
 GIT_SECONDS = 600
 FINISH_SECONDS = 60
 MAX_OUTPUT_BYTES = 4096
 # A repository's hooks are not ours to run.
 GIT = ("git", "-c", f"core.hooksPath={os.devnull}", "-c", "core.fsmonitor=false")
+OFFLINE = MappingProxyType({"GIT_ALLOW_PROTOCOL": ""})
+"""Otherwise a partial clone would fetch what it lacks, with whatever program it names for that."""
+
+
+class GitHost(Protocol):
+    """Whose child git is: usually the `Database` of a node."""
+
+    @property
+    def node(self) -> str: ...
+
+    @property
+    def clock(self) -> Clock: ...
 
 
 class GitFailed(Exception):
     """A git command failed. The text says why, in one line."""
 
 
-async def git(confinement: Confinement, database: Database, folder: Path, *arguments: str) -> str:
+async def git(
+    confinement: Confinement, host: GitHost, folder: Path, *arguments: str, marker: str | None = None
+) -> str:
     """Run git, and return the start of its output. Raises `GitFailed`, or `AgentFailure` if it cannot be confined."""
-    # Half a worktree could not be removed.
+    # Killed, it could leave a lock in the user's repository.
     lets_finish = confinement.isolation != "restricted"
-    output = await run_git(confinement, database, folder, arguments, lets_finish=lets_finish)
+    output = await run_git(confinement, host, folder, arguments, lets_finish=lets_finish, marker=marker)
     return output.decode(errors="replace")
 
 
 async def run_git(
     confinement: Confinement,
-    database: Database,
+    host: GitHost,
     folder: Path,
     arguments: Sequence[str],
     *,
@@ -46,9 +61,10 @@ async def run_git(
     stdin: bytes = b"",
     max_bytes: int = MAX_OUTPUT_BYTES,
     lets_finish: bool = False,
+    marker: str | None = None,
 ) -> bytes:
     """`git`, with more choices. If the call is cancelled, git is killed at once unless `lets_finish` is set."""
-    marker = f"{database.node}:git-{secrets.token_hex(6)}"
+    marker = marker or f"{host.node}:git-{secrets.token_hex(6)}"
     environment = agent_environment(marker=marker, extra=variables)
     try:
         command = await asyncio.to_thread(
@@ -75,7 +91,7 @@ async def run_git(
         _feed(process.stdin, stdin),
     )
     try:
-        async with database.clock.timeout(GIT_SECONDS):
+        async with host.clock.timeout(GIT_SECONDS):
             try:
                 output, complaint, status, _ = await asyncio.shield(finishing)
             except asyncio.CancelledError:

@@ -111,7 +111,7 @@ class AgentPool:
         await self.sleep(session.id)
         runtime = self._runtime_of(session)
         # A task takes its profile from the session that submits it, but not always its workspace.
-        was_chosen = session.conversation and profile.workspace_was_chosen
+        was_chosen = session.conversation and profile.workspace_was_chosen and profile.folder
         if was_chosen or confinement.isolation == "restricted":
             try:
                 await asyncio.to_thread(check_folder if was_chosen else refuse_if_swappable, confinement)
@@ -139,7 +139,9 @@ class AgentPool:
             )
             awake.has_place = True
         live.enter("starting")
-        await self._database.write_with_retry(bind(self._mark_awake, session.id, awake))
+        await self._database.write_with_retry(
+            bind(self._mark_awake, session.id, awake, has_files=awake.has_place or bool(folders.repository))
+        )
         agent_class = await _agent_class(runtime.kind)
         launch = await self._launch(session, runtime, folders, confinement, token)
         awake.agent = agent_class(replace(launch, on_background=partial(self._on_background, awake)))
@@ -257,10 +259,12 @@ class AgentPool:
             if awake.has_place:
                 self._places.give_back(private=awake.is_private)
 
-    async def _mark_awake(self, tx: Transaction, session_id: int, awake: AwakeSession) -> None:
-        """Store that it is awake. An agent with a process keeps its context in files, so it stays on this node."""
+    async def _mark_awake(
+        self, tx: Transaction, session_id: int, awake: AwakeSession, *, has_files: bool
+    ) -> None:
+        """Store that it is awake. A checkout, or the context of an agent with a process, keeps it on this node."""
         await session_rows.mark_awake(
-            tx, session_id, self._database.node, token_hash=awake.token_hash, has_files=awake.has_place
+            tx, session_id, self._database.node, token_hash=awake.token_hash, has_files=has_files
         )
 
     async def _mark_asleep(self, tx: Transaction, session_id: int, awake: AwakeSession) -> None:

@@ -25,7 +25,7 @@ from sessions.confinement.files import list_folder, open_file, remove_folder
 from sessions.confinement.mounts import own_files_outside_home, shows
 from sessions.confinement.policy import Confinement
 from sessions.hosted.diffs import MAX_PATCH_BYTES, Diff, parse_diff
-from sessions.hosted.git import GitFailed, run_git
+from sessions.hosted.git import OFFLINE, GitFailed, run_git
 from sessions.hosted.workspaces import Folders
 from sessions.runtimes.contract import AgentFailure
 from storage.db.database import Database
@@ -47,8 +47,7 @@ OUR_SETTINGS = (
     *("core.looseCompression=1", f"core.bigFileThreshold={MAX_FILE_BYTES}"),
 )
 IGNORED_WITHOUT_REPOSITORY = "node_modules/\n.venv/\n__pycache__/\n.DS_Store\n"
-# Otherwise a partial clone would fetch what it lacks, with whatever program it names for that.
-VARIABLES = {"GIT_ALLOW_PROTOCOL": "", "GIT_LITERAL_PATHSPECS": "1"}
+VARIABLES = OFFLINE | {"GIT_LITERAL_PATHSPECS": "1"}
 
 TOO_MUCH = LocalizedText(
     en="Too much to compare: over {files:,} files or {megabytes} MB here are new, changed or not in git. "
@@ -96,7 +95,7 @@ class Snapshots:
     def __init__(self, database: Database, confinement: Confinement, folders: Folders) -> None:
         self._database = database
         self._folders = folders
-        self._store = folders.own / "snapshots"
+        self._store = folders.snapshots
         self._agents_confinement = confinement
         self._record: _Record | None = None
 

@@ -1,19 +1,31 @@
 """A turn's workspace: prepared before it, watched during it, and tidied after a task."""
 
+import asyncio
+import logging
 from collections.abc import Callable
 from dataclasses import replace
+from pathlib import Path
 
+from core.experts import Profile
+from sessions.confinement.chosen_folders import check_folder
+from sessions.confinement.mounts import UnsafePath
+from sessions.confinement.policy import Confinement
 from sessions.hosted import workspaces
-from sessions.hosted.checkout import Checkout
+from sessions.hosted.checkout import Checkout, lock_on
+from sessions.hosted.checkout_record import branch_of
 from sessions.hosted.diffs import Diff
 from sessions.hosted.snapshots import Snapshots
 from sessions.hosted.turn_changes import TurnChanges, can_change_workspace
 from sessions.hosted.turn_services import TurnServices
 from sessions.hosted.workspaces import Folders
 from sessions.runtimes.contract import (
+    AgentFailure,
+    Fault,
     ToolUse,
 )
 from storage.models import Session, Task, Turn
+
+log = logging.getLogger(__name__)
 
 
 class TurnWorkspace:
@@ -25,9 +37,17 @@ class TurnWorkspace:
 
     async def prepare(self) -> Folders:
         """Raises `AgentFailure`."""
-        await workspaces.prepare(self.folders)
-        if checkout := await self._checkout():
-            self.folders = replace(self.folders, shared=await checkout.make())
+        async with lock_on(self.folders.workspace):
+            await workspaces.prepare(self.folders)
+            if repository := self._repository:
+                checkout, branch = await self._checkout(), branch_of(self._session, self._task)
+                if not self._task and Profile.model_validate(self._session.profile).workspace_was_chosen:
+                    await _check_chosen(checkout.confinement, repository)
+                record = await checkout.make(repository, branch, is_task=self._task is not None)
+                self.folders = replace(self.folders, shared=record.shared)
+                if self._task and record.is_clone:
+                    tasks = Task.filter(id=self._task.id)
+                    await self._stage.database.write_with_retry(lambda tx: tx.update(tasks, is_clone=True))
         return self.folders
 
     async def watch(self) -> None:
@@ -40,6 +60,7 @@ class TurnWorkspace:
             or self._runtime.kind != "acp"
         ):
             return
+        self.folders = await self.folders.with_shared()
         confinement = await stage.pool.confinement_of(self._session, self.folders)
         if can_change_workspace(confinement):
             snapshots = Snapshots(stage.database, confinement, self.folders)
@@ -63,11 +84,28 @@ class TurnWorkspace:
             await self._changes.close()
 
     async def tidy(self) -> None:
-        checkout = await self._checkout()
-        await (checkout.tidy() if checkout else workspaces.tidy(self.folders))
+        if not self._repository:
+            await workspaces.tidy(self.folders)
+            return
+        async with lock_on(self.folders.workspace):
+            if work := await (await self._checkout()).tidy():
+                log.info("The checkout of session %s stays, since it holds: %s", self._session.id, work)
 
-    async def _checkout(self) -> Checkout | None:
-        if not (self._task and self._task.repository):
-            return None
+    @property
+    def _repository(self) -> Path | None:
+        named = self._task and self._task.repository
+        return self._stage.home.folder(named) if named else self.folders.repository
+
+    async def _checkout(self) -> Checkout:
         confinement = await self._stage.pool.confinement_of(self._session, self.folders)
-        return Checkout(self._stage.database, self._task, confinement)
+        return Checkout(self._stage.database, self.folders, confinement)
+
+
+async def _check_chosen(confinement: Confinement, repository: Path) -> None:
+    """A repository that was named in a chat is checked as a folder would be."""
+    try:
+        await asyncio.to_thread(
+            check_folder, replace(confinement, workspace=repository, workspace_is_writable=False)
+        )
+    except UnsafePath as refusal:
+        raise AgentFailure(Fault.MISCONFIGURED, str(refusal)) from refusal

@@ -2,12 +2,13 @@
 
 import asyncio
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from core.experts import Profile
 from core.home import Home
 from sessions.confinement.files import remove_folder
+from sessions.hosted.checkout_record import CheckoutRecord
 from sessions.hosted.permissions import ReadablePaths
 from sessions.runtimes.contract import AgentFailure, Fault
 from storage.models import Session
@@ -22,18 +23,36 @@ class Folders:
     workspace_is_ours: bool
     """Whether larkwatch made the workspace for this session. A configured one may be another session's too."""
     shared: tuple[Path, ...] = ()
-    """The repository that a task in a worktree writes its commits to."""
+    """The repository that a worktree writes its commits to."""
     workspace_is_temporary: bool = False
+    repository: Path | None = None
+    """The repository of which the workspace is a checkout."""
+
+    @classmethod
+    def numbered(cls, home: Home, session_id: int) -> "Folders":
+        """Those of a session that names no workspace."""
+        return cls(home.workspaces / str(session_id), home.sessions / str(session_id), home.path, True)
 
     @classmethod
     def of(cls, home: Home, session: Session) -> "Folders":
         profile = Profile.model_validate(session.profile)
-        named = profile.workspace
-        workspace = home.folder(named) if named else home.workspaces / str(session.id)
-        own = home.sessions / str(session.id)
-        return cls(
-            workspace, own, home.path, not named, workspace_is_temporary=profile.workspace_is_temporary
+        folders = cls.numbered(home, session.id)
+        return replace(
+            folders,
+            workspace=home.folder(profile.folder) if profile.folder else folders.workspace,
+            workspace_is_ours=not profile.folder,
+            workspace_is_temporary=profile.workspace_is_temporary,
+            repository=home.folder(profile.repository) if profile.repository else None,
         )
+
+    async def with_shared(self) -> "Folders":
+        """With `shared`, for a checkout that an earlier turn has made."""
+        record = await asyncio.to_thread(CheckoutRecord.read, self.own) if self.repository else None
+        return replace(self, shared=record.shared) if record else self
+
+    @property
+    def snapshots(self) -> Path:
+        return self.own / "snapshots"
 
     @property
     def received(self) -> Path:

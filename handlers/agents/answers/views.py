@@ -9,6 +9,7 @@ from cards.agents.turn_activity import StepStatus, StepsView, UsageView
 from cards.agents.turn_status import TurnResult
 from core.experts import Activity, Profile
 from sessions.hosted.background import BACKGROUND
+from sessions.hosted.checkout_record import own_branch
 from sessions.hosted.live_turn import LiveTurn, Step, Summary, final_state
 from storage.models import UNDER_WAY, Halt, Session, Turn, TurnState
 
@@ -50,6 +51,7 @@ def ended_view(turn: Turn, session: Session) -> EndedTurnView:
         activity=_activity(summary, activity_setting(session), ended=True),
         remarks=_remarks(summary),
         changes=summary.changes and TotalsView(**summary.changes.model_dump()),
+        branch=summary.changes and own_branch(session),
         usage=UsageView(
             model=summary.model,
             # After a crash, `finished_at` is the time of the restart, so the duration is unknown.

@@ -11,13 +11,19 @@ from cards.kit.components import toast
 from cards.kit.text import sentences
 from core.config.settings import Settings
 from core.errors import Refusal
-from core.experts import Profile
+from core.experts import WORKTREE, Profile, repository_in
 from core.home import Home
 from core.language import LocalizedText
 from feishu.events import Click
 from handlers.access.isolation import isolation_for
 from handlers.agents.conversations.paths import find_folder, nearest_folder, readings_of, repositories_near
-from handlers.agents.conversations.places import Place, is_owners_chat, place_of, workspace_of
+from handlers.agents.conversations.places import (
+    Place,
+    is_owners_chat,
+    place_of,
+    short_workspace,
+    workspace_of,
+)
 from handlers.agents.conversations.terminal_list import stored_list
 from handlers.agents.session_commands import replace_session
 from handlers.base.clicks import EXPIRED, unknown_card
@@ -76,13 +82,13 @@ async def _cd(services: Services, request: CommandRequest) -> Effects:
 
         return show
     try:
-        folder = await asyncio.to_thread(_folder_named, settings, home, place, recent, request.argument)
+        folder = await asyncio.to_thread(_workspace_named, settings, home, place, recent, request.argument)
     except Refusal as refusal:
         return reply_with(messenger, request, refusal.phrase, reason=Reason.FOLDER_REFUSED)
 
     async def act(tx: Transaction) -> Decision:
         now = await command_context_at(services, context.address, context.sender)
-        said = await _change_to(tx, services, request.event, now, place, str(folder))
+        said = await _change_to(tx, services, request.event, now, place, folder)
         return await reply_with(messenger, request, said)(tx)
 
     return act
@@ -127,12 +133,12 @@ async def _change_to(
     return sentences(
         await replace_session(tx, services, event, context, place.expert, chosen=chosen, profile=profile),
         ON_NODE.format(node=place.node) if folder and services.database.roster.others else None,
-        READ_ONLY if folder and is_restricted else None,
+        READ_ONLY if folder and profile.folder and is_restricted else None,
     )
 
 
-async def _recent_folders(services: Services, context: CommandContext, place: Place) -> list[Path]:
-    """The other folders of this chat's sessions, the latest first, then terminals' and experts'."""
+async def _recent_folders(services: Services, context: CommandContext, place: Place) -> list[str]:
+    """The other workspaces of this chat's sessions, the latest first, then terminals' and experts'."""
     earlier, listed = await services.sessions.directory.earlier_at(context.address), await stored_list()
     used = [Profile.model_validate(session.profile) for session in earlier]
     configured = [expert.profile() for expert in services.settings.experts.values()]
@@ -148,52 +154,55 @@ async def _recent_folders(services: Services, context: CommandContext, place: Pl
         [one.folder for one in listed.conversations] if listed and listed.place.node == place.node else []
     )
     named = dict.fromkeys([*folders_of(used), *in_terminal, *folders_of(configured)])
-    return [Path(folder) for folder in named if folder and folder != place.folder]
+    return [folder for folder in named if folder and folder != place.workspace]
 
 
-def _view(settings: Settings, home: Home, place: Place, recent: Sequence[Path]) -> FoldersView:
+def _view(settings: Settings, home: Home, place: Place, recent: Sequence[str]) -> FoldersView:
     """It blocks. Another node's disk is out of sight, so the card then has only the recent folders."""
-    repositories: list[Path] = []
+    repositories: list[str] = []
 
-    def usable(folders: Sequence[Path]) -> list[Path]:
+    def usable(folders: Sequence[str]) -> list[str]:
         return [folder for folder in folders if not place.obstacle_in(settings, home, folder)]
 
     if place.is_here(settings):
         recent = usable(recent)[:RECENT_SHOWN]
-        repositories = usable(repositories_near(_with_current(place, recent)))
+        repositories = usable([*map(str, repositories_near(_with_current(place, recent)))])
     return FoldersView(
         expert=place.expert,
         node=place.node,
-        current=place.folder and short_path(place.folder),
-        recent=[FolderView(path=str(one), shown=short_path(one)) for one in recent[:RECENT_SHOWN]],
+        current=place.workspace and short_workspace(place.workspace),
+        recent=[FolderView(path=one, shown=short_workspace(one)) for one in recent[:RECENT_SHOWN]],
         repositories=[
-            FolderView(path=str(one), shown=short_path(one)) for one in repositories[:REPOSITORIES_SHOWN]
+            FolderView(path=one, shown=short_path(one)) for one in repositories[:REPOSITORIES_SHOWN]
         ],
         more_repositories=len(repositories[REPOSITORIES_SHOWN:]),
-        offers_empty=bool(place.folder) and not settings.experts[place.expert].workspace,
+        offers_empty=bool(place.workspace) and not settings.experts[place.expert].workspace,
     )
 
 
-def _folder_named(settings: Settings, home: Home, place: Place, recent: Sequence[Path], typed: str) -> Path:
-    """The folder that was typed. Raises `Refusal` if the expert cannot work there. It blocks."""
+def _workspace_named(settings: Settings, home: Home, place: Place, recent: Sequence[str], typed: str) -> str:
+    """The folder or `worktree:` that was typed. Raises `Refusal` if the expert cannot work there. It blocks."""
     if len(typed) > MAX_PATH_CHARACTERS or "\n" in typed:
         raise Refusal(TOO_LONG.format(most=MAX_PATH_CHARACTERS))
     if "-" in readings_of(typed):
         if not recent:
             raise Refusal(NO_PREVIOUS)
-        typed = str(recent[0])
+        typed = recent[0]
+    near, prefix = _with_current(place, recent), ""
+    if (repository := repository_in(typed)) is not None:
+        typed, prefix = repository or ".", WORKTREE
     if not place.is_here(settings):
-        return _on_another_node(place, recent, typed)
-    near = _with_current(place, recent)
+        return prefix + str(_on_another_node(place, near, typed))
     known = [*near, *repositories_near(near)]
-    folder = find_folder(typed, Path(place.folder) if place.folder else None, known)
-    own = workspace_of(home, settings.experts[place.expert].profile())
-    if own and folder == Path(os.path.realpath(own)):
-        return Path(own)
-    if obstacle := place.obstacle_in(settings, home, folder):
+    folder = find_folder(typed, near[0] if place.workspace else None, known)
+    expert = settings.experts[place.expert]
+    own = expert.named_path and home.folder(expert.named_path)
+    if own and bool(prefix) == bool(expert.repository) and folder == Path(os.path.realpath(own)):
+        return prefix + str(own)
+    if obstacle := place.obstacle_in(settings, home, prefix + str(folder)):
         nearest = None if os.access(folder, os.F_OK) else nearest_folder(folder, known)
         raise Refusal(sentences(obstacle, NEAREST.format(path=short_path(nearest)) if nearest else None))
-    return folder
+    return prefix + str(folder)
 
 
 def _on_another_node(place: Place, recent: Sequence[Path], typed: str) -> Path:
@@ -206,8 +215,9 @@ def _on_another_node(place: Place, recent: Sequence[Path], typed: str) -> Path:
     return folder
 
 
-def _with_current(place: Place, recent: Sequence[Path]) -> list[Path]:
-    return [Path(place.folder), *recent] if place.folder else list(recent)
+def _with_current(place: Place, recent: Sequence[str]) -> list[Path]:
+    """The folders and repositories that these workspaces name."""
+    return [Path(repository_in(one) or one) for one in (place.workspace, *recent) if one]
 
 
 CD = Command(

@@ -12,10 +12,9 @@ from core.language import LocalizedText
 from feishu.content.text import preview_text
 from handlers.access.checks import access_loss_of
 from handlers.access.topics import may_control, not_in_control_text
-from handlers.agents.conversations.places import is_owners_chat, workspace_of
+from handlers.agents.conversations.places import is_owners_chat, short_workspace, workspace_of
 from handlers.base.commands import BlockReason, CommandContext
 from handlers.base.identity import Identity
-from sessions.confinement.chosen_folders import short_path
 from sessions.directory import SessionDirectory
 from storage.db import sql
 from storage.models import Session
@@ -88,7 +87,7 @@ async def views_of(
             title=session.title or titles.get(session.id, ""),
             session=session.id,
             expert=session.expert,
-            folder=short_path(folder) if folder else None,
+            folder=short_workspace(folder) if folder else None,
             at=None if session.conversation else settings.local(session.replaced_at or session.created_at),
             obstacle=None if session.conversation else obstacle_to(settings, context, session),
         )
