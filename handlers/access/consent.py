@@ -19,6 +19,7 @@ from handlers.access.authority import NeedsOwnerRights, real_path, with_limits
 from handlers.access.checks import access_loss_of
 from handlers.access.destinations import FEISHU_ID
 from handlers.access.people import is_on_blocklist
+from handlers.base.audit import ChangedBy, record_change
 from handlers.base.clicks import unknown_card
 from handlers.base.directory import names_of, private_chat_with
 from handlers.base.feature import ClickResult
@@ -77,6 +78,16 @@ async def on_decided(
         consent.state, consent.until = state, services.clock.now() + CONSENT_LIFETIME
         await tx.save(consent)
         tx.signal(TOPIC)
+        asked = ConsentView.model_validate_json(consent.view)
+        await record_change(
+            tx,
+            services.clock,
+            ChangedBy.in_chat(click.open_id),
+            "grant",
+            "allowed" if action.allow else "denied",
+            asked.agent,
+            after={"covers": asked.module or asked.tool, "for": asked.person or asked.source},
+        )
         decision = Decision(Outcome.HANDLED, Reason.CONSENT_GIVEN if action.allow else Reason.CONSENT_REFUSED)
     view = _current_view(
         services.settings, services.clock, consent, ConsentView.model_validate_json(consent.view)

@@ -15,16 +15,17 @@ from cards.kit.text import sentences
 from core.config.settings import Settings
 from core.language import LocalizedText, quoted
 from feishu.events import Click
+from handlers.access.admin_rights import is_admin_of
 from handlers.access.checks import loss_of_participant
 from handlers.access.topics import may_control, not_in_control_text
-from handlers.agents.answers.permissions import coverage_view, speaker_view
+from handlers.agents.answers.permissions import coverage_view, grant_name, record_grant, speaker_view
 from handlers.base.access_loss import refused_click
 from handlers.base.clicks import unknown_card
 from handlers.base.commands import Command, CommandRequest, reply_with
 from handlers.base.feature import ClickResult, Effects
 from handlers.base.services import Services
 from handlers.chat.conversations import session_for
-from sessions.hosted.grants import Coverage, grants_in, withdraw_grants
+from sessions.hosted.grants import OWNER, Coverage, grants_in, withdraw_grants
 from sessions.hosted.modes import Mode, mode_of, planned_by, set_mode
 from sessions.hosted.offers import known_offers
 from sessions.hosted.permissions import current_profile
@@ -46,11 +47,11 @@ NO_SUCH_MODE = LocalizedText(
 NO_PLAN_MODE = LocalizedText(en="This agent has no plan mode.", zh="这个 Agent 没有计划模式。")
 EDITS_NO_FILES = LocalizedText(en="The built-in agent does not edit files.", zh="内置 Agent 不会修改文件。")
 EDITS_ARE_THE_OWNERS = LocalizedText(
-    en="Only the owner can have edits accepted.", zh="只有所有者可以开启「接受修改」。"
+    en="Only the owner or an admin can have edits accepted.", zh="只有所有者或管理员可以开启「接受修改」。"
 )
 PLAN_IS_THE_OWNERS = LocalizedText(
-    en="The owner chose plan mode here, and only they can change that.",
-    zh="计划模式是所有者开启的，只有所有者可以更改。",
+    en="The owner chose plan mode here, and only they can change that, or an admin.",
+    zh="计划模式是所有者开启的，只有所有者或管理员可以更改。",
 )
 NEVER_ASKS = LocalizedText(
     en="This expert never asks, so there are no edits to accept.",
@@ -119,7 +120,12 @@ async def on_click(
     if loss := await loss_of_participant(settings, identity, click.open_id, session.address, session.expert):
         return refused_click(loss)
     if isinstance(action, WithdrawGrant):
-        await withdraw_grants(tx, session.id, **{"id": action.grant} if action.grant else {})
+        held = [
+            grant for grant in await grants_in(session.id) if not action.grant or grant.id == action.grant
+        ]
+        if await withdraw_grants(tx, session.id, id__in=[grant.id for grant in held]):
+            withdrawn = {"covers": [grant_name(Coverage.of(grant)) for grant in held]}
+            await record_grant(tx, services.clock, session, click.open_id, "revoked", before=withdrawn)
         reason, words = Reason.GRANT_WITHDRAWN, WITHDRAWN
     elif session.conversation is None:
         reason, words = Reason.MODE_REFUSED, REPLACED
@@ -143,13 +149,28 @@ async def _choose(
     """Sets the mode if the person may, and returns what to tell them."""
     owner, planner = services.identity.owner, await planned_by(session.id)
     obstacle = (await _obstacles(services.settings, session)).get(mode)
-    if person != owner and not obstacle:
+    if not (
+        obstacle
+        or person == owner
+        or await is_admin_of(services.settings, services.identity, session, person)
+    ):
         obstacle = (
             EDITS_ARE_THE_OWNERS if mode == "edits" else PLAN_IS_THE_OWNERS if planner == owner else None
         )
     if obstacle:
         return Reason.MODE_REFUSED, obstacle
-    await set_mode(tx, session.id, mode, by=person, now=services.clock.now())
+    before = await mode_of(session.id)
+    await set_mode(
+        tx,
+        session.id,
+        mode,
+        by=person,
+        speaker=OWNER if person == owner else person,
+        now=services.clock.now(),
+    )
+    await record_grant(
+        tx, services.clock, session, person, "changed", before={"mode": before}, after={"mode": mode}
+    )
     is_late = bool(planner) != (mode == "plan") and await services.hosting.turns.under_way_in(session.id)
     return Reason.MODE_CHANGED, sentences(
         MODE_SET.format(mode=MODE_IS.format(mode=MODE_NAMES[mode])),

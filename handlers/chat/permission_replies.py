@@ -8,6 +8,7 @@ from itertools import count
 from core.address import Address
 from feishu.messages import Message
 from handlers.access.approvers import approvers_of
+from handlers.base.admins import copy_for, original_of
 from handlers.base.commands import text_without_mention
 from handlers.base.services import Services
 from sessions.mailbox.items import MessageItem
@@ -43,7 +44,7 @@ async def answer_open_request(
         return None
     typed = spoken_words(message, item) or text_without_mention(message, services.identity.bot_open_id)
     typed = unicodedata.normalize("NFKC", typed).replace("\u200b", "").strip().casefold()
-    card = await services.outbox.find(approval.card or "")
+    card = await services.outbox.find(await copy_for(approval.card or "", item.sender_id))
     if not typed or not (card and was_seen(card, event, item)):
         return None
     turn = await Turn.get(id=approval.turn_id)
@@ -94,7 +95,9 @@ def part_id(card: str, number: int) -> str:
 async def _open_request(quoted: Delivery | None, here: Session | None) -> Approval | None:
     """The request on the quoted card, else this conversation's. A turn has one open at a time."""
     query = f"SELECT * FROM approval WHERE {IS_OPEN}"
-    if quoted and (approval := await sql.first(Approval, f"{query}) AND card = ?", quoted.uid)):
+    if quoted and (
+        approval := await sql.first(Approval, f"{query}) AND card = ?", await original_of(quoted.uid))
+    ):
         return approval
     return (
         await sql.first(Approval, f"{query} AND session_id = ?) ORDER BY id DESC", here.id) if here else None

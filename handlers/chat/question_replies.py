@@ -1,7 +1,9 @@
 """A message that is sent while an agent's question is open: it is the answer, or else it skips the question."""
 
+from core.config.settings import Settings
 from core.untrusted_text import escape
 from feishu.messages import Message
+from handlers.access.admin_rights import is_admin_of
 from handlers.base.identity import Identity
 from handlers.base.services import Services
 from handlers.chat.permission_replies import spoken_words, was_seen
@@ -13,9 +15,15 @@ from storage.reasons import Reason
 from storage.repositories.inbox import Decision
 
 
-def may_answer(identity: Identity, turn: Turn, open_id: str) -> bool:
-    """The owner may, and whoever the turn works for. Anyone else's words would get that person's rights."""
-    return open_id in (identity.owner, turn.requester)
+async def may_answer(
+    settings: Settings, identity: Identity, turn: Turn, session: Session, open_id: str
+) -> bool:
+    """An answer gets the turn's rights. So the owner may, whoever the turn works for, and for a member an admin."""
+    if open_id in (identity.owner, turn.requester):
+        return True
+    return turn.requester not in (None, identity.owner) and await is_admin_of(
+        settings, identity, session, open_id
+    )
 
 
 async def answer_open_question(
@@ -30,7 +38,8 @@ async def answer_open_question(
     questions = services.hosting.questions
     if item.command or not (here and (waiting := await questions.open_in(here.id))):
         return None
-    if not may_answer(services.identity, await Turn.get(id=waiting[0].turn_id), item.sender_id):
+    turn = await Turn.get(id=waiting[0].turn_id)
+    if not await may_answer(services.settings, services.identity, turn, here, item.sender_id):
         return None
     words = item.text if message.msg_type == "text" else escape(spoken_words(message, item) or "")
     for question in waiting:

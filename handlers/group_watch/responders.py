@@ -1,4 +1,4 @@
-"""Keeps the buttons of digests, reviews and incidents to the owner and the group's responders."""
+"""Keeps the buttons of digests, reviews and incidents to the owner, admins and the group's responders."""
 
 from core.config.settings import Settings
 from core.language import LocalizedText
@@ -10,14 +10,15 @@ from handlers.base.feature import ClickResult
 from handlers.base.identity import Identity
 
 NOT_YOURS = LocalizedText(
-    en="Only the owner and this group's responders can do that.", zh="只有所有者和这个群的响应人可以操作。"
+    en="Only the owner, admins and this group's responders can do that.",
+    zh="只有所有者、管理员和这个群的响应人可以操作。",
 )
 
 
 async def refusal_for(
     settings: Settings, identity: Identity, chat_id: str, click: Click
 ) -> ClickResult | None:
-    if click.open_id == identity.owner or await is_responder(
+    if click.open_id in (identity.owner, *settings.admins) or await is_responder(
         settings, await find_group(chat_id), click.open_id
     ):
         return None

@@ -3,7 +3,7 @@
 from datetime import datetime
 from typing import Literal
 
-from sessions.hosted.grants import EDITS, OWNER, Coverage, add_grants, grants_in, withdraw_grants
+from sessions.hosted.grants import EDITS, Coverage, add_grants, grants_in, withdraw_grants
 from storage.db import sql
 from storage.db.transaction import Transaction
 from storage.repositories import session_rows
@@ -28,11 +28,13 @@ async def mode_of(session_id: int) -> Mode:
     return "edits" if EDITS in map(Coverage.of, await grants_in(session_id)) else "ask"
 
 
-async def set_mode(tx: Transaction, session_id: int, mode: Mode, *, by: str, now: datetime) -> None:
-    """`edits` is the owner's to choose. `plan` keeps the grants, which serve again once the plan is approved."""
+async def set_mode(
+    tx: Transaction, session_id: int, mode: Mode, *, by: str, speaker: str, now: datetime
+) -> None:
+    """`edits` serves the turns of `speaker`. `plan` keeps the grants, which serve again once the plan is approved."""
     await session_rows.set_planned_by(tx, session_id, by if mode == "plan" else None)
     if mode == "edits":
-        await add_grants(tx, session_id, [EDITS], speaker=OWNER, by=by, now=now)
+        await add_grants(tx, session_id, [EDITS], speaker=speaker, by=by, now=now)
     elif mode == "ask":
         await withdraw_grants(tx, session_id, kind=EDITS.kind)
 

@@ -25,6 +25,7 @@ from handlers.admin.why.trail import Trail, event_text, is_from_a_tool, message_
 from handlers.base.commands import Command, CommandContext, CommandRequest, reply_with
 from handlers.base.directory import names_of
 from handlers.base.feature import Effects
+from handlers.base.identity import Identity
 from handlers.base.services import Services
 from storage.models import Delivery, Event
 from storage.reasons import Reason
@@ -51,6 +52,7 @@ ONLY_YOURS = LocalizedText(
     en="Only your own messages in this chat were searched.", zh="只搜索了你在这个会话里的消息。"
 )
 ONLY_HERE = LocalizedText(en="Only this chat was searched.", zh="只搜索了这个会话。")
+NOT_THE_OWNERS = LocalizedText(en="The owner's messages were not searched.", zh="没有搜索所有者的消息。")
 ABOUT = LocalizedText(en="What became of {key}:", zh="{key} 的处理过程：")
 SEVERAL = LocalizedText(
     en="Several messages match. For the story of one, send /why with its id.",
@@ -93,20 +95,31 @@ async def _about_message(services: Services, request: CommandRequest) -> Localiz
 async def _about_argument(services: Services, request: CommandRequest) -> LocalizedText:
     context, typed = request.context, request.argument
     named = await find_by_id(services.database, services.inbox, services.outbox, typed)
-    if named and (_sees_all(context) or _chat_of(named) == request.message.chat_id):
+    is_for_admin = _sees_others(context) and _is_others_message(services.identity, named)
+    if named and (_sees_all(context) or is_for_admin or _chat_of(named) == request.message.chat_id):
         # A fire's key can be guessed, so only the owner may ask by key. Others must reply to what it posted.
         if isinstance(named, Event) and not (context.is_owner or sender_of(named)):
             raise Refusal(NOT_YOURS)
         return await _story_text(services, context, named)
     if FEISHU_ID.fullmatch(typed):
         return no_record_of(typed) if _sees_all(context) else NOT_FROM_HERE
-    search = await _search_for(services.settings, services.clock, request)
+    search = await _search_for(services.settings, services.clock, services.identity, request)
     found = await find(services.settings, services.database, search, MAX_LISTED + 1)
     if not found.trails:
-        scope = [] if _sees_all(context) else [ONLY_HERE if context.is_owner else ONLY_YOURS]
+        limit = (
+            NOT_THE_OWNERS
+            if _sees_others(context)
+            else ONLY_HERE
+            if context.is_owner_or_admin
+            else ONLY_YOURS
+        )
+        scope = [] if _sees_all(context) else [limit]
         return joined([*scope, no_match(services.settings, services.clock, search, found)], " ")
     lines = await _listed(
-        services.settings, services.clock, found.trails[:MAX_LISTED], with_chats=_sees_all(context)
+        services.settings,
+        services.clock,
+        found.trails[:MAX_LISTED],
+        with_chats=_sees_all(context) or _sees_others(context),
     )
     more = [OLDER] if len(found.trails) > MAX_LISTED or found.stopped_at else []
     if len(found.trails) == 1:
@@ -114,16 +127,19 @@ async def _about_argument(services: Services, request: CommandRequest) -> Locali
     return joined([SEVERAL, *lines, *more])
 
 
-async def _search_for(settings: Settings, clock: Clock, request: CommandRequest) -> Search:
+async def _search_for(
+    settings: Settings, clock: Clock, identity: Identity, request: CommandRequest
+) -> Search:
     context = request.context
     given = {FILTERS[name.lower()]: value for name, value in FILTER.findall(request.argument)}
     search = Search(
         words=FILTER.sub(" ", request.argument).strip(),
         day=parse_day(settings, clock, given.get("date")),
-        columns={} if _sees_all(context) else {"chat_id": request.message.chat_id},
+        columns={} if _sees_all(context) or _sees_others(context) else {"chat_id": request.message.chat_id},
+        without_sender=identity.owner if _sees_others(context) else None,
         before=request.event.id,
     )
-    if context.is_owner:
+    if context.is_owner_or_admin:
         return replace(search, senders=await find_senders(given.get("sender")))
     # Refuse before looking up the name, since the result would reveal who has written to the bot.
     if "sender" in given:
@@ -140,6 +156,19 @@ def _sees_all(context: CommandContext) -> bool:
     return context.is_owner and context.address.private
 
 
+def _sees_others(context: CommandContext) -> bool:
+    """Whether the answer may cover everyone's messages but the owner's: for an admin in private."""
+    return context.is_admin and context.address.private
+
+
+def _is_others_message(identity: Identity, named: Event | Delivery | None) -> bool:
+    return (
+        isinstance(named, Event)
+        and named.type == MESSAGE_RECEIVED
+        and named.sender_id not in (None, identity.owner)
+    )
+
+
 async def _story_text(services: Services, context: CommandContext, named: Event | Delivery) -> LocalizedText:
     if isinstance(named, Delivery):
         return joined(_lines(services.settings, services.clock, standalone_delivery_steps(named)))
@@ -147,7 +176,7 @@ async def _story_text(services: Services, context: CommandContext, named: Event 
         services.settings, context.address, context.sender
     )
     # A fire has no sender, and whoever replies to what it posted has seen that.
-    if not (context.is_owner or is_their_alert or sender_of(named) in (context.sender, None)):
+    if not (context.is_owner_or_admin or is_their_alert or sender_of(named) in (context.sender, None)):
         raise Refusal(NOT_YOURS)
     steps = await story_of(services, await trail_of(named), with_internals=_sees_all(context))
     return joined([ABOUT.format(key=named.key), *_lines(services.settings, services.clock, steps)])

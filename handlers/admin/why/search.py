@@ -60,6 +60,8 @@ class Search:
     unanswered: bool = False
     columns: dict[str, str | None] = field(default_factory=dict)
     """Values for the event's own columns, such as `chat_id`."""
+    without_sender: str | None = None
+    """Leaves out this person's messages, and all events but chat messages of a known sender."""
     before: int = ABOVE_EVERY_ID
 
     @property
@@ -168,6 +170,8 @@ def _condition(settings: Settings, search: Search, columns: dict[str, str]) -> t
         for spellings in _stored_spellings(search.words):
             either = " OR ".join([f"{WORDS_AS_STORED} LIKE ?"] * len(spellings))
             parts.append((f"({either})", [f"%{one}%" for one in spellings]))
+    if search.without_sender:
+        parts.append(("+type = ? AND +sender_id != ?", [MESSAGE_RECEIVED, search.without_sender]))
     if search.unanswered:
         parts.append((MAY_BE_UNANSWERED, []))
     return " AND ".join(text for text, _ in parts) or "TRUE", [one for _, given in parts for one in given]

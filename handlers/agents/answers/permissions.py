@@ -19,6 +19,7 @@ from cards.kit.components import toast
 from cards.kit.inputs import INPUT_LENGTH
 from cards.kit.text import sentences
 from core.address import Address
+from core.clock import Clock
 from core.config.settings import Settings
 from core.language import LocalizedText
 from core.lenient_json import as_text
@@ -26,6 +27,8 @@ from core.untrusted_text import escape, unescape
 from feishu.events import Click
 from handlers.access.approvers import Approvers, approvers_of
 from handlers.agents.answers.views import offers_retry
+from handlers.base.admins import add_copy, copy_for, redraw_copies
+from handlers.base.audit import Action, ChangedBy, Values, record_change
 from handlers.base.clicks import WAITING_FOR_SOMEONE_ELSE, not_a_responder, unknown_card
 from handlers.base.content import PRIVATELY
 from handlers.base.directory import find_person, private_chat_with
@@ -80,26 +83,40 @@ async def show_request(
         address = address.model_copy(update={"reply_to": None})  # A quote would outlast the folded card.
     event_id = await services.hosting.turns.first_event_id(turn)
     approval.card = new_delivery_id()
+    await _send(tx, services, view, address, approval.card, event_id)
+    for admin in approvers.admins if view.asked_by else ():
+        copy = new_delivery_id()
+        await _send(tx, services, view, await private_chat_with(admin), copy, event_id)
+        await add_copy(tx, services.clock, approval.card, copy, admin)
+    await services.hosting.approvals.save_shown(tx, approval)
+
+
+async def _send(
+    tx: Transaction,
+    services: Services,
+    view: PermissionView,
+    address: Address,
+    uid: str,
+    event_id: int | None,
+) -> None:
     for number, part in enumerate(overflow(view)):
         content = part_content(part).model_dump() | PRIVATELY
-        await services.outbox.add(tx, address, content, uid=part_id(approval.card, number), event_id=event_id)
+        await services.outbox.add(tx, address, content, uid=part_id(uid, number), event_id=event_id)
     # Feishu refuses a whole card for one mention of someone whom it does not know.
     plain = permission_post(view, services.settings.lang) if view.mentions else None
     card = part_content(
         Part("interactive", permission_card(view).to_json(), plain), fallback_card=withheld_card(view)
     )
-    await services.outbox.add(tx, address, card.model_dump(), uid=approval.card, event_id=event_id)
-    await services.hosting.approvals.save_shown(tx, approval)
+    await services.outbox.add(tx, address, card.model_dump(), uid=uid, event_id=event_id)
 
 
 async def fold_request(
     tx: Transaction, services: Services, approval: Approval, turn: Turn, session: Session
 ) -> None:
-    card = await services.outbox.find(approval.card) if approval.card else None
-    if card and (card.message_id or card.is_pending):
+    if approval.card:
         approvers = await approvers_of(services.settings, services.identity, turn, session, approval)
         closed = permission_card(await _view(services.settings, approvers, approval, turn, session))
-        await services.messenger.update(tx, card.address, card.uid, closed.to_json(), event_id=card.event_id)
+        await redraw_copies(tx, services, approval.card, closed)
 
 
 async def asked_below_its_card(outbox: Outbox, turn: Turn, address: Address) -> bool:
@@ -121,7 +138,8 @@ async def on_permit(
     if click.open_id not in approvers.everyone:
         return not_a_responder(WAITING_FOR_SOMEONE_ELSE)
     is_open, approvals = approval.state == ApprovalState.OPEN, services.hosting.approvals
-    if is_open and action.allow and not await was_all_shown(services.outbox, approval.card):
+    own = await copy_for(approval.card, click.open_id)
+    if is_open and action.allow and not await was_all_shown(services.outbox, own):
         return ClickResult(Decision(Outcome.REFUSED, Reason.REQUEST_NOT_SHOWN), toast("error", NOT_ALL_SHOWN))
     if action.allow:
         is_answered = await approvals.allow(tx, approval, by=click.open_id, granting=action.granting)
@@ -133,14 +151,19 @@ async def on_permit(
     view = await _view(services.settings, approvers, approval, turn, session)
     if is_answered:
         decision = Decision(Outcome.HANDLED, reason, address=turn.address)
-        return ClickResult(decision, toast("success", ANSWERED[reason]), permission_card(view), approval.card)
+        await redraw_copies(tx, services, approval.card, permission_card(view), without=own)
+        if approval.granted:
+            granted = {
+                "covers": list(map(grant_name, OFFER.validate_json(approval.offer or "[]"))),
+                "for": approval.speaker,
+            }
+            await record_grant(tx, services.clock, session, click.open_id, "allowed", after=granted)
+        return ClickResult(decision, toast("success", ANSWERED[reason]), permission_card(view), own)
     if view.state == "open":  # The request has expired, but its turn has not recorded that yet.
         view = view.model_copy(update={"state": "expired"})
     reason, too_late = TOO_LATE[view.state]
     too_late = sentences(too_late, USE_RETRY if view.state == "void" and view.can_retry else None)
-    return ClickResult(
-        Decision(Outcome.IGNORED, reason), toast("info", too_late), permission_card(view), approval.card
-    )
+    return ClickResult(Decision(Outcome.IGNORED, reason), toast("info", too_late), permission_card(view), own)
 
 
 async def _typed_reason(event: Event, click: Click, turn: Turn, *, is_owner: bool) -> MessageItem | None:
@@ -185,6 +208,35 @@ async def _view(
         decided_by=approval.decided_by,
         reason=unescape(reason.text) if reason else "",
     )
+
+
+async def record_grant(
+    tx: Transaction,
+    clock: Clock,
+    session: Session,
+    person: str,
+    action: Action,
+    *,
+    before: Values | None = None,
+    after: Values | None = None,
+) -> None:
+    """Records a change of what a conversation's agent may do unasked."""
+    await record_change(
+        tx,
+        clock,
+        ChangedBy.in_chat(person),
+        "grant",
+        action,
+        session.address.chat,
+        before=before,
+        after=after,
+    )
+
+
+def grant_name(coverage: Coverage) -> str:
+    """What a grant covers, without a command's arguments, which may hold a secret."""
+    program = next((word for word in coverage.subject.split() if "=" not in word), "")
+    return f"{coverage.kind}: {program.removesuffix(':')}" if program else coverage.kind
 
 
 def coverage_view(coverage: Coverage) -> CoverageView:

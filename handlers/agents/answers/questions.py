@@ -70,9 +70,9 @@ async def on_answer(
     if not (question := await Question.get_or_none(id=action.question)):
         return unknown_card()
     settings, turn = services.settings, await Turn.get(id=question.turn_id)
-    if not may_answer(services.identity, turn, click.open_id):
-        return not_a_responder(WAITING_FOR_SOMEONE_ELSE)
     session = await Session.get(id=turn.session_id)
+    if not await may_answer(settings, services.identity, turn, session, click.open_id):
+        return not_a_responder(WAITING_FOR_SOMEONE_ELSE)
     if loss := await loss_of_participant(
         settings, services.identity, click.open_id, session.address, session.expert
     ):

@@ -224,7 +224,7 @@ def _record(
 async def _incidents(services: Services, request: CommandRequest) -> Effects:
     context, settings = request.context, services.settings
     group = None if context.address.private else await find_group(context.address.chat)
-    may_list = context.is_owner or await is_responder(settings, group, context.sender)
+    may_list = context.is_owner_or_admin or await is_responder(settings, group, context.sender)
     if not (
         may_list or (group and group.collaboration and not await is_on_blocklist(settings, context.sender))
     ):
@@ -262,8 +262,8 @@ INCIDENTS_COMMAND = Command(
     ),
     _incidents,
     argument=LocalizedText(en="days", zh="天数"),
-    applies=lambda services, context: context.is_owner or not context.address.private,
+    applies=lambda services, context: context.is_owner_or_admin or not context.address.private,
     for_strangers=True,
     aliases={"故障列表": ""},
-    is_listed=lambda context: context.is_owner,
+    is_listed=lambda context: context.is_owner_or_admin,
 )
