@@ -1,4 +1,4 @@
-"""`/status`: this conversation for anyone in it, and the whole bot for its owner in private."""
+"""`/status`: this conversation for anyone in it, and the whole bot for the owner or an admin in private."""
 
 from dataclasses import replace
 
@@ -103,7 +103,7 @@ async def _status(services: Services, request: CommandRequest) -> Effects:
         lines.append(BUSY_TOPICS.format(count=count))
     if deferred := await services.inbox.deferred_in(request.event.chat_id, context.address):
         lines.append(DEFERRED_HERE.format(count=len(deferred), cause=deferred[0].detail or ""))
-    if context.is_owner and context.address.private:
+    if context.is_owner_or_admin and context.address.private:
         status = await current_status(services)
         counts = dict(status.backlog) | {"queued": status.undelivered.queued}
         lines.append(
@@ -114,7 +114,7 @@ async def _status(services: Services, request: CommandRequest) -> Effects:
         lines.append(describe_quota(status.quota))
         lines.append(SPACE.format(used=describe_disk_usage(await services.disk_usage.read())))
         lines += [status.problem] if status.problem else []
-        lines += await _folder_and_terminal(services, context)
+        lines += await _folder_and_terminal(services, context) if context.is_owner else []
     elif context.session and (branch := own_branch(context.session)):
         lines += [BRANCH.format(branch=branch), WHERE_IT_IS.format(number=context.session.id)]
     return reply_with(services.messenger, request, joined(lines))

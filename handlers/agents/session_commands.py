@@ -238,7 +238,7 @@ async def _stop_session(
     tx: Transaction, services: Services, event: Event, context: CommandContext
 ) -> tuple[bool, int]:
     # Without a session, the right to control was not checked, so only the owner may withdraw others' requests.
-    only_of = None if context.session or context.is_owner else context.sender
+    only_of = None if context.session or context.is_owner_or_admin else context.sender
     deferred = await withdraw_stopped(tx, services, event, context.address, only_of=only_of)
     if not context.session:
         return False, deferred

@@ -4,6 +4,7 @@ import json
 import unicodedata
 from collections.abc import Sequence
 
+from handlers.access.admin_rights import is_open_to_admins
 from cards.agents.conversations import ConversationView
 from core.config.settings import Settings
 from core.experts import WATCH, Profile
@@ -47,10 +48,11 @@ async def why_not_switch(
 
 def is_theirs(context: CommandContext, session: Session) -> bool:
     """Whether it is a hosted session of this conversation, and this person may know of it."""
+    is_open_to_them = session.starter == context.sender or (context.is_admin and session.restricted)
     return (
         session.address.conversation == context.address.conversation
         and session.runtime != WATCH
-        and (context.is_owner or (session.starter == context.sender and not session.acts_for_owner))
+        and (context.is_owner or (is_open_to_them and not session.acts_for_owner))
     )
 
 
@@ -60,7 +62,7 @@ def is_earlier(context: CommandContext, session: Session) -> bool:
 
 
 def obstacle_to(settings: Settings, context: CommandContext, session: Session) -> LocalizedText | None:
-    """Why an earlier session cannot go on. Anyone but the owner gets none that reaches more than a new one would."""
+    """Why an earlier session cannot go on. Only the owner gets one that reaches more than a new one could."""
     if session.expert not in settings.experts or session.runtime not in settings.runtimes:
         return _EXPERT_GONE.format(expert=session.expert)
     old, new = Profile.model_validate(session.profile), context.default.profile
@@ -68,7 +70,8 @@ def obstacle_to(settings: Settings, context: CommandContext, session: Session) -
         context.default.expert,
         *(new.runtime, new.workspace, new.node),
     )
-    return None if context.is_owner or is_alike else _SETTINGS_CHANGED
+    is_for_admin = context.is_admin and is_open_to_admins(settings, session.expert) and not old.workspace_was_chosen
+    return None if context.is_owner or is_alike or is_for_admin else _SETTINGS_CHANGED
 
 
 async def earlier_sessions(directory: SessionDirectory, context: CommandContext) -> list[Session]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection
 
+from handlers.base.admins import active_admins
 from cards.agents.turn import file_not_sent_card
 from cards.group_watch import MAX_INLINE_CHARACTERS, DecideReview, ReviewView, review_card
 from cards.kit.components import Card, toast
@@ -98,7 +99,8 @@ async def submit(
         created_at=services.clock.now(),
     )
     card = await _card(alert, review)
-    reviewers = (services.identity.owner, *await responders_of(services.settings, group))
+    admins = await active_admins(services.settings, services.identity)
+    reviewers = (services.identity.owner, *admins, *await responders_of(services.settings, group))
     for reviewer in filter(None, dict.fromkeys(reviewers)):
         address = await private_chat_with(reviewer)
         # A draft that is too long for the card is sent in full, so that reviewers can read it before publishing.

@@ -6,6 +6,7 @@ from datetime import datetime, timedelta
 from functools import partial
 from typing import Any
 
+from handlers.base.audit import ChangedBy, record_change
 from core.clock import Clock
 from core.config.tool_groups import Module
 from core.errors import Refusal
@@ -71,6 +72,8 @@ async def store_grant(
     for earlier in await Grant.all():
         if earlier.person != user.open_id or reach.issuperset(modules_in(earlier.modules)):
             await tx.delete(earlier)
+    by = ChangedBy.in_chat(user.open_id)
+    await record_change(tx, clock, by, "grant", "allowed", "Feishu OAuth", after={"covers": sorted(reach)})
     await tx.create(
         Grant,
         person=user.open_id,
