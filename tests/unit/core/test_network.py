@@ -4,7 +4,7 @@ import pytest
 from yarl import URL
 
 from core import network
-from core.network import proxy_for
+from core.network import proxy_for, tls_context
 
 
 @pytest.mark.parametrize(
@@ -52,3 +52,9 @@ def test_macos_has_exceptions_to_its_own_proxy(monkeypatch):
     assert [bool(proxy_for(url)) for url in urls] == [False, False, True]
     monkeypatch.setenv("https_proxy", "http://p.example")
     assert all(map(proxy_for, urls))
+
+
+def test_a_python_with_no_certificates_of_its_own_trusts_certifis(monkeypatch, tmp_path):
+    monkeypatch.setenv("SSL_CERT_FILE", str(tmp_path / "none.pem"))
+    monkeypatch.setenv("SSL_CERT_DIR", str(tmp_path))
+    assert tls_context.__wrapped__().cert_store_stats()["x509_ca"] > 50

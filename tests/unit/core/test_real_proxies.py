@@ -12,12 +12,14 @@ from core import network
 from core.clock import Clock
 from core.config.connections import Connection
 from core.config.queries import Query
-from core.errors import CallFailed
+from core.config.transcription import Transcription
+from core.errors import CallFailed, Refusal
 from core.home import Home
 from core.secret_store import SecretStore
 from feishu.client import FeishuClient
 from handlers.automation.gates.client import CheckFailed, QueryClient
 from handlers.automation.gates.sources import fetch_items
+from handlers.chat.transcription import transcribe
 from handlers.delivery.webhook_client import call_webhook
 from sessions.runtimes.model.endpoint import client_for
 from tests.support.network import certificate_in, listening
@@ -34,7 +36,7 @@ async def service(aiohttp_server, tmp_path, monkeypatch):
             await socket.send_str("hello")
             return socket
         return web.json_response(
-            {"code": 0, "tenant_access_token": "t", "expire": 7200, "items": [{"id": 7}]}
+            {"text": "hello", "code": 0, "tenant_access_token": "t", "expire": 7200, "items": [{"id": 7}]}
         )
 
     certificate, tls = certificate_in(tmp_path), ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
@@ -83,13 +85,20 @@ async def call_a_model(url, clock):
         return (await http.get(url)).status_code == 200
 
 
-@pytest.mark.parametrize("call", [call_feishu, call_a_webhook, call_a_tracker, call_a_model])
+async def call_a_transcriber(url, clock):
+    service = Transcription(base_url=url, model="whisper-1")
+    return await transcribe(service, SecretStore(Home.from_environment()), clock, b"OggS") == "hello"
+
+
+@pytest.mark.parametrize(
+    "call", [call_feishu, call_a_webhook, call_a_tracker, call_a_model, call_a_transcriber]
+)
 async def test_a_call_goes_through_the_proxy(call, service, proxy, monkeypatch):
     clock = Impatient()
     monkeypatch.setenv("all_proxy", proxy)
     assert await call(service, clock)
     monkeypatch.setenv("all_proxy", proxy.replace("right", "wrong"))
-    with pytest.raises((CallFailed, CheckFailed, httpx2.ProxyError)) as failure:
+    with pytest.raises((CallFailed, CheckFailed, Refusal, httpx2.ProxyError)) as failure:
         await call(service, clock)
     assert "wrong" not in str(failure.value) and not getattr(failure.value, "maybe_applied", False)
     monkeypatch.setenv("no_proxy", "127.0.0.0/8")
