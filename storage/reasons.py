@@ -38,6 +38,9 @@ class Reason(StrEnum):
     NOT_A_PERSON = auto()
     RECALLED = auto()
     NOT_MENTIONED = auto()
+    NOT_THE_STARTER = auto()
+    FOR_SOMEONE_ELSE = auto()
+    STARTER_MAY_NOT_ASK = auto()
     MENTIONS_THE_BOT = auto()
     """Why group watch leaves a message to the chat's handler. It is never stored."""
     NO_OWNER = auto()

@@ -47,6 +47,9 @@ or a password. After sending a card, end your turn: its answer comes as a later 
 the schedule tools, and report what they return rather than promising.
 - Times are in {zone}."""
 SCOPED = "- You can read and post only in this conversation, and send only files from your workspace."
+IN_A_CHECKOUT = """\
+- Your workspace is a git checkout of your own, which no other conversation sees. People take your work from the \
+branch that it began on, so commit there, and leave other branches and the stash alone."""
 IN_A_COMMENT = """\
 - This conversation is a comment thread on a document. Your answer becomes a plain-text reply there, which all the \
 document's readers see: write short paragraphs or lists, and no tables. Cards and files go to the asker's private \
@@ -57,6 +60,8 @@ def instructions_for(services: Services, session: Session) -> str:
     setting = BASE_INSTRUCTIONS.format(zone=services.settings.timezone) + (
         "" if session.acts_for_owner else f"\n{SCOPED}"
     )
+    if Profile.model_validate(session.profile).repository:
+        setting += f"\n{IN_A_CHECKOUT}"
     if session.address.traits.in_document:
         setting += f"\n{IN_A_COMMENT}"
     return f"{setting}\n\n{Profile.model_validate(session.profile).instructions}".strip()

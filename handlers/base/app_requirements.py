@@ -46,6 +46,7 @@ class Requirement:
 
 
 _ALL_GROUP_MESSAGES = "im:message.group_msg"
+_EVENTS_OF_ALL_GROUP_MESSAGES = ("im:message.group_msg:readonly", "im:message.group_msg.include_bot:read")
 _READ = AppScope("im:message:readonly", ("im:message",))
 _CHAT = AppScope("im:chat:read", ("im:chat", "im:chat:readonly"))
 _MEMBERS = AppScope("im:chat.members:read", ("im:chat", "im:chat:readonly", "im:chat.group_info:readonly"))
@@ -56,8 +57,7 @@ _MENTIONS = AppScope(
         "im:message.group_at_msg",
         "im:message.group_at_msg.include_bot:readonly",
         _ALL_GROUP_MESSAGES,
-        "im:message.group_msg:readonly",
-        "im:message.group_msg.include_bot:read",
+        *_EVENTS_OF_ALL_GROUP_MESSAGES,
     ),
 )
 READ_OWN_APP = AppScope("application:application:self_manage", ("admin:app.info:readonly",))
@@ -91,6 +91,12 @@ REQUIREMENTS = (
         "groups",
         LocalizedText(en="Mentions in groups", zh="群里 @ 机器人"),
         (_MENTIONS, _CHAT),
+        events=(MESSAGE_RECEIVED,),
+    ),
+    Requirement(
+        "follow_ups",
+        LocalizedText(en="Follow-ups in a topic without a mention", zh="在话题里追问不用 @机器人"),
+        (AppScope(_ALL_GROUP_MESSAGES, _EVENTS_OF_ALL_GROUP_MESSAGES),),
         events=(MESSAGE_RECEIVED,),
     ),
     Requirement(

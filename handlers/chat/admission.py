@@ -15,6 +15,8 @@ class AdmissionFacts:
     may_ask: bool
     """The sender has been let in here: to a private chat, by collaboration, or as a topic's responder."""
     is_blocked: bool = False
+    needs_mention: Reason | None = Reason.NOT_MENTIONED
+    """Why a group's message is not for the bot unless it mentions it. None for a follow-up in a topic."""
 
 
 def admit(message: Message, standing: AdmissionFacts) -> Reason | None:
@@ -27,7 +29,12 @@ def admit(message: Message, standing: AdmissionFacts) -> Reason | None:
     if message.deleted:
         return Reason.RECALLED
     if not private and not message.mentions_id(standing.bot_open_id):
-        return Reason.NOT_MENTIONED
+        # It may have been meant for people, so it gets no refusal.
+        return standing.needs_mention or (_refusal(message, standing) and Reason.STARTER_MAY_NOT_ASK)
+    return _refusal(message, standing)
+
+
+def _refusal(message: Message, standing: AdmissionFacts) -> Reason | None:
     if standing.owner is None:
         return Reason.NO_OWNER
     if message.sender_id == standing.owner:
@@ -36,4 +43,4 @@ def admit(message: Message, standing: AdmissionFacts) -> Reason | None:
         return Reason.BLOCKED
     if standing.may_ask:
         return None
-    return Reason.STRANGER if private else Reason.GROUP_IS_OWNER_ONLY
+    return Reason.STRANGER if message.chat_type == "p2p" else Reason.GROUP_IS_OWNER_ONLY

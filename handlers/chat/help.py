@@ -22,7 +22,11 @@ NOT_KNOWN_YET = LocalizedText(
 )
 COMPACTS = LocalizedText(en="summarise the conversation, to make room", zh="把对话压缩成摘要，腾出上下文空间")
 THE_REST = LocalizedText(en="Anything else goes to the agent.", zh="其他内容都会交给 Agent。")
-IN_A_GROUP = LocalizedText(en="In a group, mention me with each message.", zh="在群里，每条消息都需要 @我。")
+IN_A_GROUP = LocalizedText(
+    en="In a group, mention me. If you began our topic, you can go on there without, provided that I may read all"
+    " of the group's messages.",
+    zh="在群里请 @我。如果话题里的会话是你发起的，且我有读取群内全部消息的权限，追问时可以不 @。",
+)
 
 
 async def _help(services: Services, request: CommandRequest) -> Effects:

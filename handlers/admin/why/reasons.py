@@ -98,8 +98,21 @@ DECISIONS: dict[str, LocalizedText] = {
     ),
     Reason.RECALLED: LocalizedText(en="Ignored: it had been recalled.", zh="已忽略：消息已被撤回。"),
     Reason.NOT_MENTIONED: LocalizedText(
-        en="Ignored: in a group the bot must be mentioned, and @all does not count.",
-        zh="已忽略：在群里需要 @机器人，@所有人 不算。",
+        en="Ignored: in a group the bot must be mentioned, except by whoever started its conversation in a topic."
+        " @all does not count.",
+        zh="已忽略：在群里需要 @机器人（@所有人 不算），只有话题里那段会话的发起人追问时不用。",
+    ),
+    Reason.NOT_THE_STARTER: LocalizedText(
+        en="Ignored: it did not mention the bot, and in this topic only whoever started the conversation need not.",
+        zh="已忽略：消息没有 @机器人。在这个话题里，只有会话的发起人可以不 @。",
+    ),
+    Reason.FOR_SOMEONE_ELSE: LocalizedText(
+        en="Ignored: it mentions or replies to someone else, and not the bot. Mention the bot too if it is meant.",
+        zh="已忽略：消息 @ 或回复的是别人，而不是机器人。如果也想让机器人处理，请同时 @ 它。",
+    ),
+    Reason.STARTER_MAY_NOT_ASK: LocalizedText(
+        en="Ignored: it did not mention the bot, and its sender may no longer give it work here.",
+        zh="已忽略：消息没有 @机器人，而且发送者已不能在这里给它派活。",
     ),
     Reason.NO_OWNER: LocalizedText(
         en="Refused: the bot has no owner yet. `larkwatch status` shows the code that makes one.",

@@ -27,6 +27,7 @@ from handlers.base.services import Services
 from handlers.chat.agent_input import mentioned_people, text_for_agent
 from handlers.chat.intake import withdraw_message
 from handlers.chat.message_context import MessageContext
+from handlers.chat.topic_follow_ups import needs_mention
 from handlers.group_watch.alerts import queue, repeats
 from handlers.group_watch.alerts.eligibility import WatchFilter, ineligibility
 from handlers.group_watch.alerts.text.fingerprints import parse_alert
@@ -91,6 +92,8 @@ async def on_message(services: Services, event: Event) -> Effects | None:
     refusal = ineligibility(message, watch, text=seen, is_command=is_command)
     if refusal in (Reason.NOT_MENTIONED, Reason.MENTIONS_THE_BOT):
         return None
+    if refusal == Reason.NOT_A_NEW_TOPIC and await needs_mention(services, message) != Reason.NOT_MENTIONED:
+        return None  # It is in a topic that someone began with a mention.
     where = await MessageContext.of(message)
     missing: MissingScope | None = None
     item: MessageItem | None = None

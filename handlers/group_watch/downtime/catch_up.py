@@ -16,6 +16,7 @@ from feishu.quota import CallKind, counted_as
 from handlers.base.identity import Identity
 from handlers.base.quota import ApiUsage
 from handlers.base.services import Services
+from handlers.chat.topic_follow_ups import needs_mention
 from handlers.group_watch.downtime.gaps import MAX_TOPICS, OVER_BUDGET, load_coverage, save_coverage
 from handlers.group_watch.downtime.notice import close_gap
 from handlers.group_watch.history import HistoryFailure, classify_failure, fetch_page, is_root, unseen_events
@@ -78,6 +79,22 @@ def is_for_us(feishu: FeishuClient, identity: Identity, message: Message, *, pri
     ours = (identity.bot_open_id, feishu.app_id)
     is_addressed = private or any(map(message.mentions_id, ours))
     return is_addressed and message.sender_type == "user" and not message.deleted
+
+
+async def said_to_us(
+    services: Services, messages: Sequence[Message], *, private: bool = False
+) -> list[Message]:
+    """Those that address the bot, with the follow-ups that need not. Only an event says that its chat is private."""
+
+    def is_addressed(one: Message) -> bool:
+        return is_for_us(services.feishu, services.identity, one, private=private or one.chat_type == "p2p")
+
+    asked = list(filter(is_addressed, messages))
+    return [
+        one
+        for one in messages
+        if is_addressed(one) or not (one.deleted or await needs_mention(services, one, asked=asked))
+    ]
 
 
 async def _is_affordable(usage: ApiUsage, identity: Identity, cursor: HistoryCursor) -> bool:
@@ -158,12 +175,7 @@ BUDGET_RETRY_DELAY = timedelta(hours=1)
 
 async def store_missed(tx: Transaction, services: Services, reads: Sequence[CursorResult]) -> None:
     chat_id, private = reads[0].cursor.chat_id, reads[0].cursor.private
-    said = [
-        one
-        for read in reads
-        for one in read.messages
-        if is_for_us(services.feishu, services.identity, one, private=private)
-    ]
+    said = await said_to_us(services, [one for read in reads for one in read.messages], private=private)
     if said:
         await _put_in_order(
             tx,

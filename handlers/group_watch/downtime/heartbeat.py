@@ -10,7 +10,7 @@ from feishu.messages import Message
 from handlers.base.connectivity import Outage
 from handlers.base.services import Services
 from handlers.chat.stale_requests import expire_held_requests, hold_stale_waiting
-from handlers.group_watch.downtime.catch_up import CATCH_UP, is_for_us, written_at
+from handlers.group_watch.downtime.catch_up import CATCH_UP, said_to_us, written_at
 from handlers.group_watch.downtime.gaps import (
     MAX_ROWS_SCANNED,
     Coverage,
@@ -109,11 +109,7 @@ async def _store_gap(
     tx: Transaction, services: Services, deafness: Outage, refused: Sequence[Message]
 ) -> None:
     now = services.clock.now()
-    asked = [
-        one
-        for one in refused
-        if is_for_us(services.feishu, services.identity, one, private=one.chat_type == "p2p")
-    ]
+    asked = await said_to_us(services, refused)
     if not (coverage := await load_coverage(services.feishu)):
         if not asked:
             await _record_heartbeat(tx, services.feishu, now)
