@@ -26,6 +26,7 @@ SHOWN_TEXTS = frozenset((
     "timezone", "lang", "private_chats", "group_conversation", "default_expert", "guest_expert",
     "comment_authors_expert", "kind", "preset", "runtime", "model", "reasoning_effort", "node", "permissions",
     "approvers", "activity", "isolation", "language", "workspace_tools",
+    "admins", "allow_users", "comment_authors",
 ))  # fmt: skip
 """The texts whose values are shown. Any other, such as a URL or a command, may hold a key."""
 OPAQUE_TABLES = ("env", "headers")
@@ -46,6 +47,17 @@ def changes_between(old: Settings, new: Settings) -> list[Change]:
         # Unset, it is the first expert in the file.
         changes.append(Change(key="default_expert", old=old.owners_expert, new=new.owners_expert))
     return changes
+
+
+def shown_values(table: BaseModel | Mapping[str, Any], prefix: str = "") -> dict[str, str]:
+    """The settings that are set and whose values may be shown, by their dotted names."""
+    values: dict[str, str] = {}
+    for name, value in dict(table).items():
+        if isinstance(value, Mapping | BaseModel):
+            values |= {} if name in OPAQUE_TABLES else shown_values(value, f"{prefix}{name}.")
+        elif isinstance(value, int) or (name in SHOWN_TEXTS and value is not None):
+            values[prefix + name] = _shown(value)
+    return values
 
 
 def _differences(path: tuple[str, ...], old: Any, new: Any) -> Iterator[Change]:

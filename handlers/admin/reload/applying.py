@@ -7,6 +7,7 @@ from core.config.reload_report import ReloadReport
 from core.config.settings import Settings
 from handlers.access.group_changes import POLLS
 from handlers.admin.reload.reading import Reading
+from handlers.admin.reload.start_changes import record_edits, remember_settings
 from handlers.base.overrides import apply_overrides
 from handlers.base.reloads import RELOADED
 from handlers.base.services import Services
@@ -32,6 +33,7 @@ async def apply_settings(
     # This also ends the work of whoever has lost access.
     holding, lapsed = await apply_overrides(tx, services, new)
     await update_sessions(tx, node, new)
+    await remember_settings(tx, services, new)
     await announce(tx, node, about)
     await services.hosting.turns.placement.place_waiting(tx)
     tx.signal(RELOADED, here_only=True)
@@ -53,6 +55,7 @@ async def apply_settings(
 async def update_sessions_at_start(tx: Transaction, services: Services) -> None:
     """An expert that was changed while the server was down reaches its sessions as it would by a reload."""
     await update_sessions(tx, services.database.node, services.base_settings)
+    await record_edits(tx, services)
 
 
 def _hand_on(services: Services, settings: Settings) -> None:
