@@ -38,6 +38,13 @@ _REMOTE = re.compile("https?://", re.IGNORECASE)
 _PATH = re.compile(r"(?<!\S)(?:~|\.{1,2}|\w++:)?/\S*/")
 _REFERENCE = _outside_code(rf"{_ALT}(?:\[(?P<label>[^\[\]\n]*+)\]|(?!\())")
 _DEFINITION = _outside_code(r"^[ ]{0,3}\[(?P<label>[^\[\]\n]++)\]:[ \t]*+\n?(?P<inside>[^\n]++)\n?")
+_IMG_TAG = _outside_code(r"(?<!\\)<img\s(?P<attributes>[^<>]*+)>")
+_ATTRIBUTE = re.compile(r"""(?<!\S)(src|alt)=(?:"([^"]*+)"|'([^']*+)'|(\S++))""")
+
+
+def may_have_pictures(markdown: str) -> bool:
+    """A quick check, which spares most texts the search."""
+    return "![" in markdown or "<img" in markdown
 
 
 def _local_target(picture: re.Match[str]) -> str | None:
@@ -57,6 +64,12 @@ def _substitute_pictures(markdown: str, write: Callable[[str, str], str]) -> str
         target = _local_target(picture)
         return picture[0] if target is None else write(picture["alt"], target)
 
+    def tag(picture: re.Match[str]) -> str:
+        given = {name: "".join(value) for name, *value in _ATTRIBUTE.findall(picture["attributes"])}
+        if not (target := given.get("src")) or _REMOTE.match(target):
+            return picture[0]
+        return write(" ".join(given.get("alt", "").split()), target)
+
     def note(definition: re.Match[str]) -> str:
         targets.setdefault(label_of(definition), _local_target(definition))
         return ""
@@ -67,9 +80,11 @@ def _substitute_pictures(markdown: str, write: Callable[[str, str], str]) -> str
         used.add(label)
         return write(picture["alt"], target)
 
-    if "![" not in markdown:
+    if not may_have_pictures(markdown):
         return markdown
     markdown = _substitute(markdown, _PICTURE, inline)
+    if "<img" in markdown:
+        markdown = _substitute(markdown, _IMG_TAG, tag)
     if "]:" not in markdown:
         return markdown
     _substitute(markdown, _DEFINITION, note)

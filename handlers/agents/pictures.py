@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from urllib.parse import unquote
 
-from cards.kit.prose import local_pictures
+from cards.kit.prose import local_pictures, may_have_pictures
 from core.caller import Caller
 from core.errors import Refusal
 from feishu.errors import FeishuError
@@ -36,7 +36,7 @@ class Pictures:
 async def collect_pictures(services: Services, caller: Caller, markdown: str, *, in_card: bool) -> Pictures:
     """Copies the pictures that the caller may send, and uploads them if they can be shown `in_card`."""
     pictures, until = Pictures(), services.clock.after(UPLOAD_SECONDS)
-    targets = await asyncio.to_thread(local_pictures, markdown) if "![" in markdown else []
+    targets = await asyncio.to_thread(local_pictures, markdown) if may_have_pictures(markdown) else []
     for target in targets[:MAX_PICTURES]:
         try:
             copy = await asyncio.to_thread(_copy, services, caller, target)

@@ -8,7 +8,7 @@ from typing import Annotated, Any
 from pydantic import WithJsonSchema, field_validator, model_validator
 
 from cards.delivery.messages import custom_card, markdown_parts, post_parts, text_parts
-from cards.kit.prose import with_pictures
+from cards.kit.prose import may_have_pictures, with_pictures
 from core.caller import Caller
 from core.operation import Structured
 from handlers.access.authority import sendable_file
@@ -91,7 +91,7 @@ async def feishu_im_send(services: Services, caller: Caller, arguments: SendArgu
     A reply also confirms the messages that it answers, so that they are not handed over again.
     """
     words = arguments.markdown or arguments.text or ""
-    if has_pictures := bool(arguments.markdown and "![" in words):
+    if has_pictures := bool(arguments.markdown and may_have_pictures(words)):
         words = await asyncio.to_thread(with_pictures, words)
     request = SendRequest(words, bool(arguments.markdown), arguments.run_id, arguments.mentions)
     for interceptor in services.send_interceptors:

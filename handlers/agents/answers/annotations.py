@@ -3,7 +3,7 @@
 import asyncio
 import logging
 
-from cards.kit.prose import with_names, with_pictures
+from cards.kit.prose import may_have_pictures, with_names, with_pictures
 from core.caller import Caller, Role, hosted_client
 from handlers.access.authority import with_limits
 from handlers.agents.pictures import collect_pictures
@@ -30,7 +30,7 @@ async def annotate(services: Services, live: LiveTurn, session: Session, has_suc
         _, people = await asyncio.to_thread(with_names, live.text, names)
         summary.mentions = {person: names[person] for person in people[:MAX_MENTIONS]}
     # A task's result goes to the agent that asked for it, and that decides what to show.
-    if "![" in live.text and has_succeeded and turn.trigger != "task":
+    if may_have_pictures(live.text) and has_succeeded and turn.trigger != "task":
         scope = await scope_of_session(services, session)
         caller = Caller(Role.SESSION, hosted_client(session.id, session.expert), scope=scope)
         caller = await with_limits(services.clock, services.sessions, caller)

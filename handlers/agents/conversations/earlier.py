@@ -4,13 +4,13 @@ import json
 import unicodedata
 from collections.abc import Sequence
 
-from handlers.access.admin_rights import is_open_to_admins
 from cards.agents.conversations import ConversationView
 from core.config.settings import Settings
 from core.experts import WATCH, Profile
 from core.home import Home
 from core.language import LocalizedText
 from feishu.content.text import preview_text
+from handlers.access.admin_rights import is_open_to_admins
 from handlers.access.checks import access_loss_of
 from handlers.access.topics import may_control, not_in_control_text
 from handlers.agents.conversations.places import is_owners_chat, short_workspace, workspace_of
@@ -70,7 +70,9 @@ def obstacle_to(settings: Settings, context: CommandContext, session: Session) -
         context.default.expert,
         *(new.runtime, new.workspace, new.node),
     )
-    is_for_admin = context.is_admin and is_open_to_admins(settings, session.expert) and not old.workspace_was_chosen
+    is_for_admin = (
+        context.is_admin and is_open_to_admins(settings, session.expert) and not old.workspace_was_chosen
+    )
     return None if context.is_owner or is_alike or is_for_admin else _SETTINGS_CHANGED
 
 

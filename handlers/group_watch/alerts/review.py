@@ -2,7 +2,6 @@
 
 from collections.abc import Collection
 
-from handlers.base.admins import active_admins
 from cards.agents.turn import file_not_sent_card
 from cards.group_watch import MAX_INLINE_CHARACTERS, DecideReview, ReviewView, review_card
 from cards.kit.components import Card, toast
@@ -15,6 +14,7 @@ from handlers.access.group_settings import find_group
 from handlers.access.topics import alert_under_review, refuse_if_under_review, responders_of
 from handlers.agents.answers.annotations import shown_answer
 from handlers.agents.answers.updates import MENTIONED, send_markdown
+from handlers.base.admins import active_admins
 from handlers.base.clicks import unknown_card
 from handlers.base.content import StoredFile
 from handlers.base.directory import private_chat_with

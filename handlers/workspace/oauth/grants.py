@@ -6,12 +6,12 @@ from datetime import datetime, timedelta
 from functools import partial
 from typing import Any
 
-from handlers.base.audit import ChangedBy, record_change
 from core.clock import Clock
 from core.config.tool_groups import Module
 from core.errors import Refusal
 from feishu.errors import FeishuError
 from feishu.oauth import OAuthError, User, UserTokens
+from handlers.base.audit import ChangedBy, record_change
 from handlers.base.identity import Identity
 from handlers.base.services import Services
 from handlers.base.user_scopes import covered_by, join_modules, modules_in

@@ -27,18 +27,19 @@ def everything_in(chat):
 
 
 @pytest.mark.parametrize(
-    "target",
+    "picture",
     [
-        "(load.png)",
-        "({workspace}/load.png)",
-        "(<file://{workspace}/lo%61d.png>)",
-        "[1]\n\n[1]: {workspace}/load.png",
+        "![load](load.png)",
+        "![load]({workspace}/load.png)",
+        "![load](<file://{workspace}/lo%61d.png>)",
+        "![load][1]\n\n[1]: {workspace}/load.png",
+        '<img width=300 src="{workspace}/load.png" alt="load" />',
     ],
 )
 async def test_a_picture_in_the_workspace_is_in_the_card(
-    hosted, workspace, feishu, model, mei, topics, target
+    hosted, workspace, feishu, model, mei, topics, picture
 ):
-    model.will(answer(f"Here:\n\n![load]{target.format(workspace=workspace)}"))
+    model.will(answer(f"Here:\n\n{picture.format(workspace=workspace)}"))
     card = await hosted.ask(mei, "plot it", chat=topics, mention_bot=True)
     assert [feishu.upload(key).data for key in card.images] == [PICTURE]
     assert "load.png" not in everything_in(topics) and not list(hosted.bot.home.spool.iterdir())
