@@ -54,7 +54,8 @@ def _language(home: Home) -> Language:
         return load_settings(home).lang
     except Refusal:
         # Broken settings must not fail a command that needs none, such as `stop`.
-        return default_language(os.environ)
+        chosen = os.environ.get("LARKWATCH_LANG")
+        return default_language({"LANG": chosen} if chosen else os.environ)
 
 
 def table(rows: Sequence[Sequence[object]]) -> list[str]:

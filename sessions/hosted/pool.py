@@ -15,6 +15,7 @@ from functools import partial
 from typing import Any
 
 from core.config.settings import Settings
+from core.errors import Refusal
 from core.experts import Isolation, Profile, Runtime
 from core.home import Home
 from core.secret_store import SecretStore, digest_of
@@ -95,7 +96,8 @@ class AgentPool:
     async def wake(self, session: Session, folders: Folders, live: LiveTurn, requester: str | None) -> Agent:
         """Return the session's agent, and start it if need be. Call `rest` or `sleep` afterwards, even on failure."""
         confinement = await self.confinement_of(session, folders)
-        awake, starts_with = self._awake.get(session.id), self._launch_settings(session)
+        starts_with = await self._launch_settings(session, folders)
+        awake = self._awake.get(session.id)
         profile = Profile.model_validate(session.profile)
         sleeps_after = timedelta(seconds=profile.sleep_after_seconds or self._settings().sleep_after_seconds)
         is_current = (
@@ -274,13 +276,17 @@ class AgentPool:
             )
         await session_rows.mark_asleep(tx, session_id, self._database.node)
 
-    def _launch_settings(self, session: Session) -> object:
-        """What `_launch` takes from the settings, apart from the confinement."""
+    async def _launch_settings(self, session: Session, folders: Folders) -> object:
+        """What `_launch` takes from the settings and the stored keys, apart from the confinement."""
         settings, profile = self._settings(), Profile.model_validate(session.profile)
-        expert = settings.experts.get(session.expert)
+        expert, runtime = settings.experts.get(session.expert), settings.runtimes.get(session.runtime)
+        # The built-in agent reads its key at each request, but a process keeps the variables that it began with.
+        keys = (
+            runtime and runtime.kind == "acp" and await asyncio.to_thread(_digest_of_keys, Home(folders.home))
+        )
         return (
             (profile.model, profile.reasoning_effort, self._outfit.instructions(session)),
-            (settings.runtimes.get(session.runtime), expert and expert.mcp_servers, settings.workspace_tools),
+            (runtime, keys, expert and expert.mcp_servers, settings.workspace_tools),
         )
 
     def _runtime_of(self, session: Session) -> Runtime:
@@ -335,6 +341,13 @@ def session_confinement(
     )
     expert = settings.experts.get(session.expert)
     return with_settings(confinement.with_paths_of(expert) if expert else confinement, settings)
+
+
+def _digest_of_keys(home: Home) -> str | None:
+    try:
+        return digest_of(json.dumps(SecretStore(home).values(), sort_keys=True))
+    except Refusal:
+        return None  # An agent that starts is told why.
 
 
 async def _agent_class(kind: str) -> Callable[[LaunchSpec], Agent]:

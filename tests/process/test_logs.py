@@ -89,3 +89,13 @@ def test_following_misses_nothing_at_a_rotation(home):
 def test_no_log_yet(home):
     with pytest.raises(Refusal, match="No server has run"):
         written(home)
+
+
+def test_a_reload_masks_its_new_secrets_and_still_the_old(home):
+    with closing(Log(home)) as log:
+        log.conceal(Settings(app_secret="the-old-secret"))
+        log.conceal(
+            Settings(queries={"bugs": {"kind": "github", "search": "is:open", "token": "the-new-token"}})
+        )
+        ours.info("the-old-secret the-new-token")
+    assert written(home).endswith(": *** ***\n")

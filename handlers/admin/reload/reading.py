@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import re
 from dataclasses import dataclass
 
 from core.clock import Clock
@@ -64,5 +65,10 @@ async def read_settings(home: Home, running: Settings, clock: Clock) -> Reading:
 def _read(home: Home) -> tuple[ConfigFile, Settings, list[str]]:
     if home.path.name.startswith(DEMO_PREFIX):
         raise Refusal(IN_DEMO)
-    file = ConfigFile.read(home.config)
-    return file, settings_from(Settings, file, os.environ), overriding_variables(file, os.environ)
+    try:
+        file = ConfigFile.read(home.config)
+        return file, settings_from(Settings, file, os.environ), overriding_variables(file, os.environ)
+    except Refusal as refusal:
+        # The loader's causes are partly pydantic's, and in English only.
+        chinese = re.sub(r", line (\d+): ", r" 第 \1 行有误：", refusal.phrase.zh, count=1)
+        raise Refusal(LocalizedText(en=refusal.phrase.en, zh=chinese)) from None

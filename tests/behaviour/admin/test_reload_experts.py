@@ -1,0 +1,125 @@
+"""What a reload does to turns, sessions and the people who use them."""
+
+import pytest
+
+from core.secret_store import SecretStore
+from tests.behaviour.admin.test_readiness_notice import CLAUDE
+from tests.support.confinement import use_only
+from tests.support.model import hold
+from tests.support.schedules import notices
+
+
+def changed(bot, name, **changes):
+    experts = bot.settings["experts"]
+    return experts | {name: experts[name] | changes}
+
+
+async def apply_by_reload(bot, **settings):
+    await bot.reload(**settings)
+
+
+async def apply_by_restart(bot, **settings):
+    await bot.restart(**settings)
+
+
+async def test_a_running_turn_ends_on_the_old_expert_and_the_next_has_the_new_with_its_context(
+    hosted, model, mei
+):
+    bot = (await hosted.start(assistant={"instructions": "Be a pirate."})).bot
+    model.when("first", held := hold("Ahoy", then=", matey"))
+    card = await hosted.begin(mei, "the first question")
+    await held.reached.wait()
+
+    report = await bot.reload(
+        experts=changed(bot, "assistant", instructions="Be a poet.", model="large", allow=["ls"])
+    )
+    assert report["needs_new_session"] == ["experts.assistant.allow"]
+    held.release()
+    assert "Ahoy, matey" in (await hosted.ended(card)).text
+    await hosted.ask(mei, "and another")
+
+    old, new = model.requests[0], model.requests[-1]
+    assert (old.body["model"], new.body["model"]) == ("small", "large")
+    assert "poet" in new.instructions and "pirate" not in new.instructions
+    assert "the first question" in new.text
+    assert hosted.turns() == ["succeeded", "succeeded"]
+
+
+@pytest.mark.parametrize("apply", [apply_by_reload, apply_by_restart])
+async def test_a_conversation_moves_to_another_endpoint(hosted, model, mei, apply):
+    bot = (await hosted.start()).bot
+    await hosted.ask(mei, "the first question")
+    runtimes = {
+        "tester": bot.settings["runtimes"]["tester"],
+        "other": {"kind": "model", "base_url": model.url},
+    }
+    await apply(bot, runtimes=runtimes, experts=changed(bot, "assistant", runtime="other", model="large"))
+    await hosted.ask(mei, "and another")
+    assert model.requests[-1].body["model"] == "large" and "the first question" in model.requests[-1].text
+
+
+async def test_a_coding_agent_is_replaced_only_by_what_concerns_it(hosted, mei, home):
+    async def says(text):
+        return (await hosted.ask(mei, text)).text
+
+    async def process():
+        """Each process gets a token of its own."""
+        await says("Hello")
+        return bot.rows("SELECT token_hash FROM session")[0]["token_hash"]
+
+    bot = (await hosted.start("coder")).bot
+    first = await process()
+    await bot.reload(experts=changed(bot, "assistant", model="large"), max_agents=2)
+    assert await process() == first
+
+    await bot.reload(experts=changed(bot, "coder", instructions="Be a poet."))
+    assert "Be a poet." in (echo := await says("!echo")) and "instructions have changed" in echo
+    assert "Be a poet." not in await says("!echo")
+    assert "Hello" in await says("!recall")
+    assert (second := await process()) != first
+
+    SecretStore(home).set("A_KEY", "a dummy key")
+    assert await process() != second
+
+
+async def test_work_that_waits_for_a_place_gets_one_or_is_told_that_its_expert_is_gone(
+    hosted, mei, topics, tmp_path
+):
+    bot = (await hosted.start("coder", max_agents=1)).bot
+    where = {"chat": topics, "mention_bot": True}
+    running = await hosted.begin(mei, f"!say begun !wait {tmp_path / 'go'} !say done", **where)
+    await hosted.until(lambda: "begun" in running.text)
+    second = await hosted.begin(mei, f"!say begun !wait {tmp_path / 'go'} !say done", **where)
+    await hosted.until(lambda: "Waiting for a free place" in second.text)
+    third = await hosted.begin(mei, "!say never", **where)
+    assert hosted.turns() == ["running", "queued", "queued"]
+
+    await bot.reload(max_agents=3)  # One place is kept for private chats.
+    await hosted.until(lambda: "begun" in second.text)
+    await bot.reload(experts={"assistant": bot.settings["experts"]["assistant"]}, default_expert="assistant")
+    (tmp_path / "go").touch()
+    for card in (running, second):
+        assert "done" in (await hosted.ended(card)).text
+    await hosted.ended(third)
+    assert "The expert coder is no longer in the settings" in third.text and "Retry" in third.buttons
+
+
+async def test_a_guest_who_is_taken_out_of_the_file_is_stopped_at_once(hosted, model, lin):
+    bot = (await hosted.start(allow_users=[lin.open_id], guest_expert="assistant")).bot
+    model.when("Work", held := hold())
+    card = await hosted.begin(lin, "Work for me")
+    await held.reached.wait()
+    await bot.reload(allow_users=[])
+    await hosted.ended(card)
+    assert hosted.turns() == ["cancelled"]
+
+
+async def test_letting_others_reach_an_expert_that_cannot_work_gives_a_notice(
+    stopped_bot, mei, lin, monkeypatch
+):
+    use_only(monkeypatch, None)
+    bot = await stopped_bot.start(**CLAUDE)
+    await bot.reload(allow_users=[lin.open_id], guest_expert="coder")
+    await bot.feishu.until(lambda: notices(mei, "needs your attention"))
+    (notice,) = notices(mei, "needs your attention")
+    assert "coder cannot work for guests" in notice.text
