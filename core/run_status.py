@@ -8,6 +8,8 @@ from typing import Self
 class Firing(StrEnum):
     RUN = "ok"
     QUEUE = "queued"
+    HELD = "queued:allowance"
+    OVER_ALLOWANCE = "skipped:allowance"
     OFFLINE = "skipped:offline"
     OVERLAP = "skipped:overlap"
     PAUSED = "skipped:paused"
@@ -20,7 +22,7 @@ class Firing(StrEnum):
 
     @property
     def group(self) -> str:
-        """`skipped` or `error` whatever the cause, and otherwise the value."""
+        """`queued`, `skipped` or `error` whatever the cause, and otherwise the value."""
         return self.value.partition(":")[0]
 
 

@@ -17,7 +17,7 @@ class Sessions:
     def __init__(self, database: Database, vault: Vault, *, quiet: timedelta) -> None:
         self._listeners: list[Listener] = []
         self.vault = vault
-        self.mailbox = Mailbox(database, vault)
+        self.mailbox = Mailbox(database, vault, self.announce)
         self.directory = SessionDirectory(database, self.mailbox)
         self.leases = Leases(database, self.mailbox, self.announce)
         self.presence = Presence(database, self.leases, self.announce)

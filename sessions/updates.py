@@ -7,8 +7,33 @@ from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
 
 from core.config.settings import Settings
+from sessions.mailbox.items import MailboxItem
 from storage.db.transaction import Transaction
 from storage.models import Approval, Mail, Question, Session, Turn
+
+
+@dataclass(frozen=True)
+class MailPosted:
+    # An event's mail began to wait, and no agent has had it. Handled in `handlers/spending/meter.py`.
+    session: Session
+    event_id: int
+    item: MailboxItem
+
+
+@dataclass(frozen=True)
+class BatchHandedOver:
+    # An attached agent was leased this mail. Handled in `handlers/spending/meter.py`.
+    handed: Sequence[tuple[Mail, MailboxItem]]
+
+
+@dataclass(frozen=True)
+class AllowanceRenewed:
+    """A person whose allowance was used up has room again.
+
+    Handled in `handlers/spending/meter.py` and `handlers/automation/schedules/held_runs.py`.
+    """
+
+    person: str
 
 
 @dataclass(frozen=True)
@@ -58,7 +83,7 @@ class ListenerLost:
 @dataclass(frozen=True)
 class TurnQueued:
     # A turn was created. Handled in `handlers/agents/answers/updates.py` (also by `notify_if_node_offline`)
-    # and `handlers/group_watch/alerts/failures.py`.
+    # and `handlers/group_watch/alerts/failures.py`, and charged in `handlers/spending/meter.py`.
     turn: Turn
     session: Session
 
@@ -80,7 +105,7 @@ class TurnEnded:
 
     Handled under `handlers/`: `agents/answers/updates.py` shows the answer, and `comments/answers.py` posts it as a
     comment. Also in `automation/schedules/results.py`, `group_watch/alerts/review.py`,
-    `group_watch/alerts/failures.py`, `im_tools/progress.py` and `base/metrics.py`.
+    `group_watch/alerts/failures.py`, `im_tools/progress.py`, `spending/meter.py` and `base/metrics.py`.
     """
 
     turn: Turn
@@ -147,6 +172,9 @@ class AccessChanged:
 
 Update = (
     AccessChanged
+    | MailPosted
+    | BatchHandedOver
+    | AllowanceRenewed
     | BatchReturnedToMailbox
     | SettledWithoutReply
     | SettledUnread

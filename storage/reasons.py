@@ -190,6 +190,12 @@ class Reason(StrEnum):
     PROBE_ANSWERED = auto()
     SELF_TEST = auto()
     REQUEST_NOT_SHOWN = auto()
+    # The daily allowance.
+    ALLOWANCE_USED_UP = auto()
+    ALLOWANCE_RAISED = auto()
+    RUN_HELD = auto()
+    RUN_OVER_ALLOWANCE = auto()
+    REMINDER_OVER_ALLOWANCE = auto()
     # The schedules card.
     NOT_A_MANAGER = auto()
     SCHEDULES_SHOWN = auto()

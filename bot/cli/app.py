@@ -25,6 +25,7 @@ from bot.cli import (
     setup,
     status,
     task,
+    usage,
 )
 from core.home import Home
 from core.language import LocalizedText
@@ -76,7 +77,7 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 for group in (
-    *(setup, server, reload, mcp, status, messages, console),
+    *(setup, server, reload, mcp, status, usage, messages, console),
     *(session, task, checkout, schedule, job, monitor, node, secret, data),
 ):
     app.add_typer(group.commands)

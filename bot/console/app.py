@@ -18,6 +18,7 @@ from bot.console import (
     schedules,
     sessions,
     sign_in,
+    usage,
 )
 from bot.console.guard import HEADERS, guarded
 from bot.console.views import CLIENT
@@ -58,6 +59,7 @@ SECTIONS = [
     monitors.routes,
     groups.routes,
     incidents.routes,
+    usage.routes,
     notices.routes,
 ]
 STATIC = Path(__file__).with_name("static")

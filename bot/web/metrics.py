@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 
 from aiohttp import web
 
+from bot.web.spending_metrics import SpendingMetrics
 from core.caller import Role
 from core.clock import Clock
 from handlers.admin.status import Status, current_status
@@ -43,6 +44,7 @@ async def metrics(services: Services, request: web.Request, role: Role) -> web.R
     body = prometheus.generate_latest(
         _Snapshot(services.clock, services.counts, await current_status(services))
     )
+    body += prometheus.generate_latest(await SpendingMetrics.read(services))
     return web.Response(body=body, headers={"Content-Type": "text/plain; version=0.0.4; charset=utf-8"})
 
 

@@ -71,6 +71,10 @@ _TRIGGERS = {
 _FIRINGS = {
     Firing.RUN: LocalizedText(en="started", zh="已启动"),
     Firing.QUEUE: LocalizedText(en="queued", zh="排队中"),
+    Firing.HELD: LocalizedText(en="waiting for the daily allowance", zh="等待每日额度恢复"),
+    Firing.OVER_ALLOWANCE: LocalizedText(
+        en="skipped, the daily allowance was used up", zh="当天额度已用完，已跳过"
+    ),
     Firing.MISSED: LocalizedText(en="missed", zh="已错过"),
     Firing.CHECKING: LocalizedText(en="checking its gate", zh="正在检查运行条件"),
     Firing.GATED: LocalizedText(en="skipped by its gate", zh="不满足运行条件，已跳过"),

@@ -19,6 +19,7 @@ RELOADS = (
     "default_expert", "guest_expert", "group_conversation", "slash_commands", "document_comments",
     "comment_authors", "comment_authors_expert", "max_agents", "sleep_after_seconds", "group_watch", "queries",
     "connections", "transcription", "monthly_budget", "retention_days", "poll_budget",
+    "guest_daily_turns", "guest_daily_tokens",
 )  # fmt: skip
 """Each is read from `Services.settings` when it is used, or is handed on in `handlers/admin/reload/applying.py`."""
 

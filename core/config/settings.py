@@ -65,6 +65,8 @@ def _groups(value: Any) -> Any:
 Pasted = Annotated[str, BeforeValidator(_unwrapped)]
 Secret = Annotated[SecretStr, BeforeValidator(_unwrapped)]
 OpenId = Annotated[str, StringConstraints(pattern=r"^ou_\w+$"), BeforeValidator(_unwrapped)]
+Limit = Annotated[int, Field(ge=0, le=10**12), BeforeValidator(_ungrouped), BeforeValidator(_or_off)]
+"""0, or `off`, for none."""
 
 
 class Settings(BaseModel, frozen=True, extra="forbid"):
@@ -103,6 +105,8 @@ class Settings(BaseModel, frozen=True, extra="forbid"):
     experts: dict[str, Expert] = Field(default_factory=dict, validate_default=True)
     default_expert: Pasted | None = None
     guest_expert: Pasted | None = None
+    guest_daily_turns: Limit = 300
+    guest_daily_tokens: Limit = 50_000_000
     group_conversation: Annotated[Literal["topic", "continuous"], BeforeValidator(_lowered)] = "topic"
     slash_commands: bool = True
     document_comments: bool = False

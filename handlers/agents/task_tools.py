@@ -23,6 +23,9 @@ from handlers.base.node_info import home_of
 from handlers.base.paging import Paged, page_of
 from handlers.base.router import record_decision
 from handlers.base.services import Services
+from handlers.spending.accounts import Account, account_of_batch
+from handlers.spending.allowance import AllowanceUsedUp, used_up
+from handlers.spending.holds import ask_owner
 from sessions.directory import SessionSpec
 from sessions.hosted.checkout import branch_of
 from sessions.hosted.tasks import TaskPlan, new_task_id
@@ -30,8 +33,8 @@ from sessions.hosted.transcript import log_topic
 from sessions.hosted.workspaces import Folders
 from sessions.mailbox.items import TaskItem
 from storage.db.database import Database
-from storage.db.transaction import Transaction
-from storage.models import UNDER_WAY, Halt, Outcome, Session, Task, Turn
+from storage.db.transaction import Transaction, bind
+from storage.models import UNDER_WAY, Halt, Mail, Outcome, Session, Task, Turn
 from storage.reasons import Reason
 from storage.repositories.inbox import Decision, NewEvent
 
@@ -119,10 +122,14 @@ async def task_submit(services: Services, caller: Caller, arguments: TaskRequest
         granted.repository,
         scope.depth if scope else 0,
     )
+    account = await _account_of(services, caller)
 
     async def submit(tx: Transaction) -> str:
         if scope:
             await _check_task_limit(origin)
+        # It is refused and not held, since its agent would spend more on waiting for it.
+        if allowance := await used_up(services, account.person):
+            raise AllowanceUsedUp(allowance)
         task_id = new_task_id()
         event = await services.inbox.add_inline(
             tx, NewEvent(task_id, TASK_SUBMITTED, caller.role, origin.chat, {})
@@ -134,14 +141,19 @@ async def task_submit(services: Services, caller: Caller, arguments: TaskRequest
             prompt=plan.prompt,
             chain=creator.chain,
             from_owner=creator.is_owner,
+            made_by=account.person or None,
+            schedule_id=account.schedule_id or None,
         )
         await services.hosting.tasks.start(tx, task_id, plan, event, item)
         await record_decision(tx, services, event, Decision(Outcome.ACCEPTED, Reason.QUEUED, address=origin))
         return task_id
 
-    return await record_of(
-        services, await Task.get(id=await services.database.write_once(caller.key, submit))
-    )
+    try:
+        task_id = await services.database.write_once(caller.key, submit)
+    except AllowanceUsedUp as refusal:
+        await services.database.write(bind(ask_owner, services, refusal.allowance))
+        raise
+    return await record_of(services, await Task.get(id=task_id))
 
 
 async def task_get(services: Services, caller: Caller, arguments: TaskName) -> TaskRecord:
@@ -276,6 +288,18 @@ async def _find(caller: Caller, task_id: str) -> Task:
     listing = "`larkwatch task list`" if caller.role == Role.OPERATOR else "task_list"
     kind = NeedsOwnerRights if await Task.exists(id=task_id) else Refusal
     raise kind(f"`task_id` names no task that you can see: {listing} shows those that there are.")
+
+
+async def _account_of(services: Services, caller: Caller) -> Account:
+    """A task is charged as the work is that submits it."""
+    leases, owner = services.sessions.leases, services.identity.owner
+    batch = await (
+        leases.limiting(caller.scope.session_id) if caller.scope else leases.latest_of(caller.client.id)
+    )
+    mail = await Mail.filter(batch_id=batch.id).first() if batch and (caller.scope or caller.source) else None
+    if not (batch and mail):
+        return Account(owner or "")
+    return await account_of_batch(await services.sessions.mailbox.items_of(batch.id), mail.session_id, owner)
 
 
 async def _check_task_limit(origin: Address) -> None:

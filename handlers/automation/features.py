@@ -9,7 +9,15 @@ from handlers.automation.gates import settings, worker
 from handlers.automation.jobs import approval, runner
 from handlers.automation.jobs import tools as job_tools
 from handlers.automation.schedule_menu import buttons, dispatch, editor
-from handlers.automation.schedules import attached_runs, checkbacks, fires, overdue_runs, reminders, results
+from handlers.automation.schedules import (
+    attached_runs,
+    checkbacks,
+    fires,
+    held_runs,
+    overdue_runs,
+    reminders,
+    results,
+)
 from handlers.automation.schedules import tools as schedule_tools
 from handlers.base.clicks import unless_double_click
 from handlers.base.feature import Feature
@@ -62,6 +70,8 @@ SCHEDULE_MENU = Feature(
         RunMissed: buttons.on_run_missed,
     },
 )
+
+HELD_RUNS = Feature(on_update=held_runs.on_update)
 
 GATES = Feature(
     operations=[Operation.tool(settings.gate_query_list, read_only=True)],

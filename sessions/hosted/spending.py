@@ -19,13 +19,14 @@ async def record_spending(tx: Transaction, turn: Turn, summary: Summary) -> None
     """Store an ended turn's tokens and money in columns, over which they can be added up."""
     if not (summary.input_tokens or summary.output_tokens or summary.cost):
         return
-    cost = await _cost_of_turn(turn.session_id, summary.cost) if summary.cost else None
-    tokens = (
+    turn.cost_micros = await _cost_of_turn(turn.session_id, summary.cost) if summary.cost else None
+    turn.currency = storable(summary.cost.currency) if summary.cost else None
+    turn.input_tokens, turn.output_tokens = (
         count and max(0, min(count, MAX_TOKENS)) for count in (summary.input_tokens, summary.output_tokens)
     )
     await tx.change(
         "UPDATE turn SET input_tokens = ?, output_tokens = ?, cost_micros = ?, currency = ? WHERE id = ?",
-        *(*tokens, cost, summary.cost and storable(summary.cost.currency), turn.id),
+        *(turn.input_tokens, turn.output_tokens, turn.cost_micros, turn.currency, turn.id),
     )
 
 

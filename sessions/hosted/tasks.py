@@ -42,7 +42,7 @@ class Tasks:
         self, tx: Transaction, task_id: str, plan: TaskPlan, event: Event, item: MailboxItem
     ) -> Task:
         session = await self._sessions.directory.create(tx, plan.origin, plan.opening)
-        await self._sessions.mailbox.post(tx, session, event, item)
+        await self._sessions.mailbox.post(tx, session, event, item, may_be_held=False)
         turn = await self._turns.queue(tx, session.id)
         assert turn is not None, "a new session with mail always gets a turn"
         return await tx.create(

@@ -126,7 +126,8 @@ class Turns:
         return await sql.models(
             Turn,
             f"SELECT * FROM turn WHERE state = 'queued' AND {IS_NEXT}"
-            " AND (holder = ? OR (holder IS NULL AND halt IS NOT NULL)) ORDER BY id",
+            " AND (holder = ? OR (holder IS NULL AND halt IS NOT NULL))"
+            " AND (held_for IS NULL OR halt IS NOT NULL) ORDER BY id",
             self._database.node,
         )
 
@@ -229,7 +230,7 @@ class Turns:
         """Ask whichever node runs the turn to end it. False if it is over."""
         asked = await tx.update(Turn.filter(id=turn.id, state__in=UNDER_WAY), halt=halt, halted_by=by)
         tx.signal(halt_topic(turn.id))
-        if not turn.holder:
+        if not turn.holder or turn.held_for:
             tx.signal(HOSTED_MAIL)
         return bool(asked)
 
@@ -247,6 +248,12 @@ class Turns:
         dropped = await self._sessions.mailbox.withdraw_waiting(tx, session)
         await self.put_to_sleep(tx, session)
         return bool(turns), dropped
+
+    async def set_held_for(self, tx: Transaction, turn: Turn, person: str | None) -> None:
+        """Keep a queued turn from starting while this person's allowance is used up. None lets it start."""
+        turn.held_for = person
+        await tx.change("UPDATE turn SET held_for = ? WHERE id = ?", person, turn.id)
+        tx.signal(HOSTED_MAIL)
 
     async def set_card(self, tx: Transaction, turn: Turn, delivery_id: str) -> None:
         turn.card = delivery_id

@@ -3,13 +3,19 @@
 import secrets
 from collections.abc import Sequence
 
-from core.caller import Caller, Client, Source
+from core.caller import Caller, Client, ClientIdentity, Source
 from core.experts import WATCH
 from core.secret_store import digest_of
 from sessions.mailbox.batches import MAX_BATCH_EVENTS, count_fitting
 from sessions.mailbox.items import LeasedItem, MailboxItem, runs_in, source_of
 from sessions.mailbox.store import Mailbox
-from sessions.updates import BatchReturnedToMailbox, Listener, SettledUnread, SettledWithoutReply
+from sessions.updates import (
+    BatchHandedOver,
+    BatchReturnedToMailbox,
+    Listener,
+    SettledUnread,
+    SettledWithoutReply,
+)
 from storage.db import sql
 from storage.db.database import Database
 from storage.db.transaction import Transaction
@@ -103,6 +109,9 @@ class Leases:
             *(mail.id for mail in mails),
         )
         await session_rows.clear_told_to_wait(tx, [mail.session_id for mail in mails])
+        if client.identity != ClientIdentity.HOSTED:
+            items = [leased.item for leased in handed]
+            await self._listener(tx, BatchHandedOver(list(zip(mails, items, strict=True))))
         return batch, handed
 
     async def grant_answer(self, tx: Transaction, caller: Caller, answer: Mail) -> Batch | None:

@@ -11,6 +11,7 @@ from core.experts import WATCH
 from core.untrusted_text import escape_start
 from sessions.mailbox.batches import MAX_BATCH_CHARACTERS, grouped
 from sessions.mailbox.items import MAILBOX_ITEM_ADAPTER, CallbackItem, LeasedItem, MailboxItem, MessageItem
+from sessions.updates import Listener, MailPosted
 from storage.db import sql
 from storage.db.database import Database
 from storage.db.transaction import Transaction
@@ -33,13 +34,15 @@ ITEM_OVERHEAD_CHARACTERS = 200
 MAX_ITEM_CHARACTERS = MAX_BATCH_CHARACTERS * 3 // 4
 MAX_ROWS_PER_UPDATE = 500
 UNSETTLED = "state IN ('waiting', 'reserved', 'leased')"
+HELD_FOR_ALLOWANCE = "(state = 'held' AND held_for IS NOT NULL)"
 NO_REDELIVERY = f"settled_by IN ('{Settlement.RECALL}', '{Settlement.LOST_ACCESS}')"
 
 
 class Mailbox:
-    def __init__(self, database: Database, vault: Vault) -> None:
+    def __init__(self, database: Database, vault: Vault, listener: Listener) -> None:
         self._clock = database.clock
         self._vault = vault
+        self._listener = listener
 
     async def post(
         self,
@@ -52,6 +55,7 @@ class Mailbox:
         reserved: bool = False,
         collect_by: datetime | None = None,
         awaits_words: bool = False,
+        may_be_held: bool = True,
     ) -> None:
         sealed = self._vault.seal(answers) if answers else None
         if sealed or event.sealed:
@@ -77,6 +81,8 @@ class Mailbox:
         tx.signal(MAIL if session.runtime == WATCH else HOSTED_MAIL)
         if collect_by:
             tx.signal(DEADLINES)
+        if may_be_held and not reserved:
+            await self._listener(tx, MailPosted(session, event.id, item))
 
     def announce_mail(self, tx: Transaction) -> None:
         """Wake attached and hosted agents, for mail that begins to wait without being posted."""
@@ -212,20 +218,31 @@ class Mailbox:
 
     async def withdraw_fires(self, tx: Transaction, schedule_id: int) -> list[int]:
         """Withdraw a schedule's fires that no agent has collected, and return their events' ids."""
-        waiting = await Mail.filter(state=MailState.WAITING, kind="fire")
+        waiting = await Mail.filter(state__in=(MailState.WAITING, MailState.HELD), kind="fire")
         fires = [mail for mail in waiting if mail.letter["schedule_id"] == schedule_id]
         await self.withdraw(tx, fires, by=Settlement.SCHEDULE_DELETED)
         return [mail.event_id for mail in fires]
 
     async def withdraw_waiting(self, tx: Transaction, session: Session) -> int:
-        """Withdraw the messages that wait for a session, and tell how many."""
-        waiting = await Mail.filter(state=MailState.WAITING, session_id=session.id, kind="message")
+        """Withdraw the messages that wait for a session, and the events that an allowance holds. Tell how many."""
+        waiting = await sql.models(
+            Mail,
+            "SELECT * FROM mail WHERE session_id = ? AND ((state = 'waiting' AND kind = 'message')"
+            f" OR ({HELD_FOR_ALLOWANCE} AND kind IN ('message', 'event')))",
+            session.id,
+        )
         await self.withdraw(tx, waiting, by=Settlement.STOP)
         return len(waiting)
 
     async def hold(self, tx: Transaction, mail: Mail) -> None:
         """Keep it from agents until `release_held`."""
-        await tx.update(Mail.filter(id=mail.id), state=MailState.HELD, queued_at=self._clock.now())
+        await tx.update(
+            Mail.filter(id=mail.id),
+            state=MailState.HELD,
+            queued_at=self._clock.now(),
+            held_for=None,
+            held_at=None,
+        )
 
     async def release_held(self, tx: Transaction, mails: Sequence[Mail], session: Session) -> None:
         await tx.update(
@@ -235,6 +252,20 @@ class Mailbox:
             queued_at=self._clock.now(),
         )
         self.announce_mail(tx)
+        for mail in mails:
+            item = MAILBOX_ITEM_ADAPTER.validate_python(mail.letter)
+            await self._listener(tx, MailPosted(session, mail.event_id, item))
+
+    async def hold_for_allowance(self, tx: Transaction, mail: Mail, person: str) -> None:
+        """Keep it from agents until `release_for_allowance`."""
+        await tx.update(
+            Mail.filter(id=mail.id), state=MailState.HELD, held_for=person, held_at=self._clock.now()
+        )
+
+    async def release_for_allowance(self, tx: Transaction, person: str) -> None:
+        held = Mail.filter(state=MailState.HELD, held_for=person)
+        if await tx.update(held, state=MailState.WAITING, queued_at=self._clock.now()):
+            self.announce_mail(tx)
 
     async def reserve_answers(self, tx: Transaction, card_id: str) -> None:
         """Keep a card's answers for the call that is blocked on it."""
@@ -252,8 +283,8 @@ class Mailbox:
         """Move what waits for one session to another. The answers to an attached agent's cards stay for it."""
         kinds = ["message"] if old.runtime == WATCH else ["message", "callback"]
         await tx.change(
-            "UPDATE mail SET session_id = ? WHERE state IN ('waiting', 'reserved') AND session_id = ?"
-            f" AND kind IN ({sql.slots(kinds)})",
+            f"UPDATE mail SET session_id = ? WHERE (state IN ('waiting', 'reserved') OR {HELD_FOR_ALLOWANCE})"
+            f" AND session_id = ? AND kind IN ({sql.slots(kinds)})",
             *(new.id, old.id, *kinds),
         )
 

@@ -55,7 +55,7 @@ async def end_withdrawn(
 
 async def drop_queued(tx: Transaction, schedule_id: int, firing: Firing, now: datetime) -> None:
     await tx.update(
-        Run.filter(is_open=True, schedule_id=schedule_id, status=Firing.QUEUE),
+        Run.filter(is_open=True, schedule_id=schedule_id, status__in=(Firing.QUEUE, Firing.HELD)),
         is_open=False,
         status=RunStatus(firing),
         finished_at=now,

@@ -66,6 +66,8 @@ class Larkwatch:
             "LARKWATCH_PORT": "0",
             "LARKWATCH_BATCH_MS": "0",
             "LARKWATCH_MESSAGES_PER_MINUTE": "1000000",  # In the benchmarks a few people stand for thousands.
+            "LARKWATCH_GUEST_DAILY_TURNS": "1000000000",
+            "LARKWATCH_GUEST_DAILY_TOKENS": "1000000000000",
             "LARK_DOMAIN": feishu.url,
             "LARK_APP_ID": feishu.app_id,
             "LARK_APP_SECRET": feishu.app_secret,

@@ -32,6 +32,7 @@ from cards.im_tools import custom, progress, questions
 from cards.im_tools.form_fields import FieldType, FormField
 from cards.kit.components import Card, Json
 from cards.kit.lists import Paging
+from cards.spending import AllowanceCardView, AllowanceView, allowance_card
 from cards.workspace import change, oauth
 from core.address import Address
 from core.config.changes import Change
@@ -83,6 +84,7 @@ def sample_cards(owner: str, now: datetime, language: Language) -> dict[str, Jso
 def _chat(c: Content) -> Samples:
     offer = access_requests.ExpertOption(expert=EXPERT, reach=REACH)
     stale = stale_requests.StaleMessage(text=c.words, written_at=c.now)
+    used = AllowanceView(turns=300, tokens=1_234_567, max_turns=300, max_tokens=50_000_000, resets_at=c.now)
     markdown = messages.markdown_parts(c.markdown)[0].content
     return {
         "greeting": diagnosis.greeting_card(),
@@ -105,6 +107,7 @@ def _chat(c: Content) -> Samples:
         "stale_request": stale_requests.stale_request_card(
             stale_requests.StaleRequestView(card="", messages=[stale], asked_at=c.now)
         ),
+        "allowance": allowance_card(AllowanceCardView(card="", person=c.owner, name=c.name, allowance=used)),
         "comments_switch": comments.switch_card(
             comments.CommentSwitchView(state="off", expert=EXPERT, reach=REACH)
         ),

@@ -3,7 +3,9 @@
 from collections.abc import Iterator, Mapping
 
 from cards.agents.turn_status import NODE_OFFLINE, result_display
-from cards.kit.text import DisplayText, sentences
+from cards.kit.text import DisplayText, day_and_time, sentences
+from core.clock import Clock
+from core.config.settings import Settings
 from core.experts import WATCH
 from core.language import LocalizedText, joined, quoted
 from feishu.error_codes import localize_error
@@ -14,6 +16,7 @@ from handlers.admin.why.steps import Step, people_named
 from handlers.admin.why.trail import Trail
 from handlers.agents.silence import is_silent_event_turn
 from handlers.base.services import Services
+from handlers.spending.ledger import day_of, end_of
 from sessions.hosted.background import BACKGROUND
 from sessions.hosted.hub import HostedSessions
 from sessions.hub import Sessions
@@ -80,6 +83,10 @@ AWAITS_ANSWER = LocalizedText(en="The agent waits for an answer.", zh="Agent 正
 NOT_ANSWERED = LocalizedText(
     en="Nobody answered in time, so the agent went on without.", zh="没有人及时回答，Agent 已自行继续。"
 )
+TURN_HELD = LocalizedText(
+    en="Waiting: the daily allowance is used up. It starts at midnight, or when the owner raises the allowance.",
+    zh="正在等待：当天的额度已用完。零点重置或所有者提高额度后开始。",
+)
 MAX_APPROVALS = 10
 
 
@@ -106,6 +113,8 @@ def turn_in_words(
 ) -> LocalizedText:
     if turn.state in UNDER_WAY and turn.halt:
         return BEING_STOPPED
+    if turn.state == TurnState.QUEUED and turn.held_for:
+        return TURN_HELD
     if turn.state == TurnState.QUEUED and turn.waits_for:
         return NODE_OFFLINE.format(node=turn.waits_for)
     if any(one.turn_id == turn.id and one.state == ApprovalState.OPEN for one in trail.approvals):
@@ -174,6 +183,16 @@ ANSWERED_IN_A_GROUP = LocalizedText(
 )
 MOVED_ON = LocalizedText(en="The agent went on watching.", zh="Agent 继续等待新消息。")
 FOR_REVIEW = LocalizedText(en="The agent's conclusion was kept for review.", zh="Agent 的结论已提交审核。")
+HELD_FOR_ALLOWANCE = LocalizedText(
+    en="Held, because the daily allowance was used up.", zh="当天的额度已用完，暂缓处理。"
+)
+AWAITS_ALLOWANCE = LocalizedText(
+    en="Waiting for the allowance: it resets on {time}, unless the owner raises it first.",
+    zh="正在等待额度恢复：将在 {time}重置，所有者也可以提前提高额度。",
+)
+ALLOWANCE_RENEWED = LocalizedText(
+    en="The allowance was raised or reset, so it went on.", zh="额度已提高或重置，继续处理。"
+)
 WENT_ON = (Settlement.CURSOR, Settlement.NEXT_WATCH)
 
 
@@ -182,6 +201,7 @@ async def mail_steps(services: Services, trail: Trail, mail: Mail, *, with_inter
     connection = services.database.read_connection
     batch = await Batch.get_or_none(id=mail.batch_id, using_db=connection) if mail.batch_id else None
     steps = [Step(at, "waiting", text) for at, text in await late_steps(services.database, mail)]
+    steps += _allowance_steps(services.settings, services.clock, mail)
     if mail.letter.get("posted") and trail.deliveries:
         steps.append(Step(trail.deliveries[0].created_at, "waiting", POSTED))
     if mail.steered_into and mail.steered_into not in [turn.id for turn in trail.turns]:
@@ -224,6 +244,17 @@ async def settlement_of(database: Database, trail: Trail, mail: Mail) -> Step | 
     elif mail.settled_by in WENT_ON and (trail.replies or mail.letter.get("run_id")):
         text = MOVED_ON
     return Step(mail.settled_at, "settled", text) if text else None
+
+
+def _allowance_steps(settings: Settings, clock: Clock, mail: Mail) -> Iterator[Step]:
+    if not mail.held_at:
+        return
+    yield Step(mail.held_at, "waiting", HELD_FOR_ALLOWANCE)
+    if mail.state == MailState.HELD:
+        resets_at = settings.local(end_of(settings, day_of(settings, clock.now())))
+        yield Step(None, "waiting", AWAITS_ALLOWANCE.format(time=day_and_time(resets_at)))
+    elif mail.state == MailState.WAITING or mail.handovers:
+        yield Step(mail.queued_at, "waiting", ALLOWANCE_RENEWED)
 
 
 def _handover_steps(mail: Mail, batch: Batch) -> Iterator[Step]:

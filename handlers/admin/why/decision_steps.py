@@ -120,4 +120,4 @@ async def late_steps(database: Database, mail: Mail) -> list[tuple[datetime | No
         steps.append((request.asked_at, ASKED))
         if request.choice == "run":
             steps.append((request.answered_at, RUN))
-    return [*steps, (None, UNANSWERED)] if mail.state == MailState.HELD else steps
+    return [*steps, (None, UNANSWERED)] if mail.state == MailState.HELD and not mail.held_for else steps

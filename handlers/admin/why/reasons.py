@@ -353,6 +353,24 @@ DECISIONS: dict[str, LocalizedText] = {
         en="Put in line behind the schedule's previous run. Its start is a later event of its own.",
         zh="已排在上一次运行之后，它的开始记录在之后的另一个事件里。",
     ),
+    Reason.ALLOWANCE_USED_UP: LocalizedText(
+        en="Refused: the daily allowance was used up.", zh="已拒绝：当天的额度已用完。"
+    ),
+    Reason.ALLOWANCE_RAISED: LocalizedText(
+        en="A guest's allowance was raised for the day.", zh="已提高一位访客当天的额度。"
+    ),
+    Reason.RUN_HELD: LocalizedText(
+        en="Held until its creator's daily allowance is raised or resets. Its start is a later event of its own.",
+        zh="等待创建者的每日额度提高或重置，它的开始记录在之后的另一个事件里。",
+    ),
+    Reason.RUN_OVER_ALLOWANCE: LocalizedText(
+        en="Skipped: its creator's daily allowance was used up, and an earlier run had yet to end.",
+        zh="已跳过：创建者当天的额度已用完，且之前的一次运行还没有结束。",
+    ),
+    Reason.REMINDER_OVER_ALLOWANCE: LocalizedText(
+        en="Its creator's daily allowance was used up, so the reminder was posted without an agent.",
+        zh="创建者当天的额度已用完，提醒没有经过 Agent，直接以文字发送。",
+    ),
     Reason.RUN_OVERLAPS: LocalizedText(
         en="Skipped: the previous run was still going.", zh="已跳过：上一次运行还没有结束。"
     ),

@@ -2,6 +2,7 @@
 
 from cards.agents.turn import RetryTurn, StopTurn, ended_card, with_start_only, without_text
 from cards.kit.components import toast
+from cards.spending import describe_used_up
 from core.config.settings import Settings
 from core.errors import Refusal
 from core.language import LocalizedText
@@ -11,10 +12,14 @@ from handlers.access.topics import may_control, not_in_control_text
 from handlers.agents.answers.annotations import shown_answer
 from handlers.agents.answers.views import ended_view
 from handlers.base.access_loss import refused_click
+from handlers.base.admins import is_owner_or_admin
 from handlers.base.clicks import HOLD_SECONDS, unknown_card
 from handlers.base.feature import ClickResult
 from handlers.base.identity import Identity
 from handlers.base.services import Services
+from handlers.spending.allowance import used_up
+from handlers.spending.holds import ask_owner
+from handlers.spending.meter import account_of_turn
 from storage.db.transaction import Transaction
 from storage.models import Event, Halt, Outcome, Session, Turn
 from storage.reasons import Reason
@@ -57,6 +62,11 @@ async def on_retry(
         services.settings, services.sessions, services.identity, items, session
     ):
         return refused_click(loss)
+    allowance = await used_up(services, (await account_of_turn(services, turn)).person)
+    if allowance and not is_owner_or_admin(services, click.open_id):
+        await ask_owner(tx, services, allowance)
+        decision = Decision(Outcome.REFUSED, Reason.ALLOWANCE_USED_UP, address=turn.address)
+        return ClickResult(decision, toast("warning", describe_used_up(allowance.view)))
     try:
         await services.hosting.turns.retry(tx, turn)
     except Refusal as refusal:

@@ -119,6 +119,7 @@ def _fire_item(
         late=is_late(run),
         chain=creator.chain + 1,
         from_owner=creator.is_owner,
+        made_by=creator.person,
         without_policy_allow=creator.without_policy_allow,
     )
 

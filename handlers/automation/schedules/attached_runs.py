@@ -131,7 +131,7 @@ async def _check_run(tx: Transaction, services: Services, schedule: Schedule, ru
     now, plan = services.clock.now(), SchedulePlan.of(schedule)
     mail = await Mail.get(event_id=run.event_id)
     allowed = _time_allowed(plan)
-    is_waiting = mail.state == MailState.WAITING
+    is_waiting = mail.state in (MailState.WAITING, MailState.HELD)
     since = (await Batch.get(id=mail.batch_id)).returned_at if mail.batch_id else run.fired_at
     run.check_at = now + (
         RUN_CHECK_INTERVAL if is_waiting else min(RUN_CHECK_INTERVAL, since + allowed - now)

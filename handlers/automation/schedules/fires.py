@@ -30,6 +30,7 @@ from handlers.automation.gates.worker import GATES
 from handlers.automation.schedules import manager
 from handlers.automation.schedules.actions import ScheduleAction, action_of, refuse_run
 from handlers.automation.schedules.attached_runs import close_answered_runs
+from handlers.automation.schedules.held_runs import hold_for_allowance
 from handlers.automation.schedules.results import close_run, report_missed
 from handlers.automation.schedules.settings import SchedulePlan
 from handlers.base.feature import Effects
@@ -239,6 +240,9 @@ async def _fire(
         )
         firing = decide(circumstances, plan.wake_policy, plan.overlap_policy)
     run.status, run.is_open = RunStatus(firing), firing in (Firing.RUN, Firing.QUEUE)
+    needs_agent = action.granted is not None and firing in (Firing.RUN, Firing.QUEUE, Firing.OVERLAP)
+    if needs_agent and (held := await hold_for_allowance(tx, services, schedule, run, recurs=rule.recurs)):
+        return held
     if firing == Firing.RUN:
         gate = plan.gate if run.trigger == "scheduled" else None
         if gate and (held := await hold_at_gate(tx, services, schedule, gate, run)):

@@ -130,7 +130,7 @@ async def fire_run(tx: Transaction, inbox: Inbox, schedule: Schedule, run: Run) 
 
 async def still_running(schedule: Schedule) -> list[Run]:
     return await Run.filter(is_open=True, schedule_id=schedule.id).exclude(
-        status__in=(Firing.QUEUE, Firing.CHECKING)
+        status__in=(Firing.QUEUE, Firing.HELD, Firing.CHECKING)
     )
 
 
