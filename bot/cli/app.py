@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
+from pathlib import Path
 from typing import Annotated, Any
 
 import typer
@@ -12,6 +13,7 @@ from bot.cli import (
     checkout,
     console,
     data,
+    hook,
     job,
     mcp,
     messages,
@@ -21,12 +23,14 @@ from bot.cli import (
     schedule,
     secret,
     server,
+    service,
     session,
     setup,
     status,
     task,
     usage,
 )
+from bot.service.variables import adopt_private_variables
 from core.home import Home
 from core.language import LocalizedText
 
@@ -77,8 +81,8 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 for group in (
-    *(setup, server, reload, mcp, status, usage, messages, console),
-    *(session, task, checkout, schedule, job, monitor, node, secret, data),
+    *(setup, server, service, reload, mcp, status, usage, messages, console),
+    *(session, task, checkout, schedule, job, hook, monitor, node, secret, data),
 ):
     app.add_typer(group.commands)
 
@@ -87,11 +91,14 @@ for group in (
 def larkwatch(
     context: typer.Context,
     version: Annotated[bool, typer.Option("--version", help="Print the version and exit.")] = False,
+    variables: Annotated[Path | None, typer.Option(hidden=True, help="A service's file of secrets.")] = None,
 ) -> None:
     """Puts AI agents to work in Feishu/Lark.
 
     Without a command, it serves if an app is configured, and otherwise starts the demo.
     """
+    if variables:
+        adopt_private_variables(variables)
     if version:
         from importlib import metadata
 

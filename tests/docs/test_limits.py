@@ -90,7 +90,7 @@ def in_the_code():
                 ("jobs.manager", "JOBS"),
             )
         ],
-        "A hook's body": named("bot.web.hooks", "MAX_BODY_BYTES"),
+        "A hook's body": named("bot.web.hooks", "MAX_BODY_BYTES MAX_EVENT_BYTES"),
         "Nesting in a hook's body": named("handlers.base.payloads", "MAX_JSON_DEPTH"),
         "A hook's multipart body": named(
             "handlers.base.payloads",
