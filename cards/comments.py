@@ -5,6 +5,7 @@ from typing import Literal
 from pydantic import BaseModel
 
 from cards.access.expert_access import ExpertAccess, expert_access_note
+from cards.admin.invitation import CHOOSE_AUTHORS, OpenInvitation
 from cards.admin.menu_kit import BACK, ShowSection, labelled, short_name
 from cards.kit.actions import Action
 from cards.kit.components import Button, Card, Json, Link, Note, Text
@@ -71,6 +72,7 @@ def switch_card(view: CommentSwitchView) -> Card:
             expert_access_note(view.reach),
             Text(others if view.other_authors else _ONLY_YOU),
             expert_access_note(view.their_reach) if view.their_reach else None,
+            Button(CHOOSE_AUTHORS, OpenInvitation(purpose="comments")),
             Note(_NEEDS),
             switches.get(view.state),
             Button(BACK, ShowSection(section="assistant"), "text"),

@@ -16,12 +16,12 @@ from core.config.overrides import OVERRIDES, Overrides
 from core.config.settings import secret_value
 from core.errors import Refusal
 from core.language import LocalizedText
-from handlers.admin.shared_experts import SharedExpert, find_shared_experts
+from handlers.admin.shared_experts import GUESTS_EXPERTS, SharedExpert, find_shared_experts, guests_experts_in
 from storage.backends import Location, backend_for, locate, sqlite_file
 from storage.backends.sqlite import MOVE_TO_A_DISK, ON_A_NETWORK
 from storage.db.schema import known_migrations
 from storage.fields import EPOCH
-from storage.models import Access, Group
+from storage.models import Group
 
 log = logging.getLogger(__name__)
 
@@ -98,14 +98,14 @@ async def remembered_overrides(exam: CheckContext) -> Overrides:
 async def remembered_exposures(exam: CheckContext) -> list[SharedExpert]:
     """The experts that other people can reach, counting the guests and groups that the owner let in from Feishu."""
     settings = exam.settings.model_copy(update=(await remembered_overrides(exam)).values)
-    guests = await _rows(exam, f"SELECT DISTINCT expert FROM person WHERE access = '{Access.ALLOWED}'")
+    guests = [row for query in GUESTS_EXPERTS for row in await _rows(exam, query)]
     groups = [
         Group(settings=json.loads(own), collaboration=bool(is_open), watched_since=EPOCH if watched else None)
         for own, is_open, watched in await _rows(
             exam, "SELECT CAST(settings AS TEXT), collaboration, watched_since IS NOT NULL FROM chat_group"
         )
     ]
-    return find_shared_experts(settings, (name for (name,) in guests if name), groups)
+    return find_shared_experts(settings, guests_experts_in(guests), groups)
 
 
 async def _rows(exam: CheckContext, query: str) -> list[tuple[Any, ...]]:

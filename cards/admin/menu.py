@@ -7,6 +7,7 @@ from typing import Literal
 from pydantic import BaseModel
 
 from cards.admin.group_settings import HOW_TO_ENROL, WATCH_STATES, WatchState
+from cards.admin.invitation import EXPERTS, LET_PEOPLE_IN, OpenInvitation, RemoveGuestGroup
 from cards.admin.menu_kit import (
     BACK,
     EXPERT,
@@ -74,6 +75,9 @@ _PAUSED = LocalizedText(
 )
 _PAUSE = LocalizedText(en="Pause watches", zh="暂停全部值守")
 _RESUME = LocalizedText(en="Resume watches", zh="恢复全部值守")
+_GUEST_CHOICES = LocalizedText(
+    en="/expert NAME switches between {experts}.", zh="发送 /expert 名称 可在 {experts} 之间切换。"
+)
 _GUEST_HINT = LocalizedText(
     en="/help lists the commands that you can use.", zh="发送 /help 查看你可以使用的命令。"
 )
@@ -96,6 +100,7 @@ def home_card(view: HomeView) -> Card:
     ]
     buttons = [
         Button(ASSISTANT, ShowSection(section="assistant")),
+        Button(LET_PEOPLE_IN, OpenInvitation()),
         Button(PEOPLE, ShowSection(section="people")),
         Button(_GROUPS, ShowSection(section="watched")),
         Button(_SCHEDULES, ShowSchedules()),
@@ -111,9 +116,10 @@ def home_card(view: HomeView) -> Card:
     return Card(title=MENU, subtitle=view.bot_name, template="orange" if view.problem else "blue", body=body)
 
 
-def guest_card(expert: str) -> Card:
+def guest_card(expert: str, choices: Sequence[str] = ()) -> Card:
     body: list[Component | None] = [
         Text(labelled(EXPERT, short_name(expert))),
+        Note(_GUEST_CHOICES.format(experts=_names(choices))) if len(choices) > 1 else None,
         Note(_GUEST_HINT),
         Button(_SCHEDULES, ShowSchedules()),
     ]
@@ -131,8 +137,17 @@ class GroupRow(BaseModel, frozen=True):
 class PersonRow(BaseModel, frozen=True):
     open_id: str
     name: str | None
-    standing: Literal["listed", "allowed", "denied"]  # `listed`: let in by `allow_users` or `private_chats`
-    expert: str | None
+    standing: Literal["listed", "member", "allowed", "denied"]
+    """`listed` is let in by `allow_users` or `private_chats`, and `member` by a group."""
+    experts: list[str] = []
+
+
+class GuestGroupRow(BaseModel, frozen=True):
+    chat_id: str
+    name: str
+    experts: list[str]
+    members: int | None  # None until they have been listed
+    problem: str | None = None
 
 
 _WATCHED = LocalizedText(en="Watched groups", zh="值守中的群")
@@ -153,6 +168,10 @@ _EVERYONE = LocalizedText(
     zh="私聊目前对所有人开放，被拒绝或撤销的人除外。",
 )
 _LISTED = LocalizedText(en="Let in by the settings", zh="由设置开通")
+_MEMBER = LocalizedText(en="Let in by a group", zh="随所在群开通")
+_EVERYONE_IN = LocalizedText(en="Everyone in {group}", zh="群 {group} 的全部成员")
+_MEMBER_COUNT = LocalizedText(en="Members: {count}", zh="成员 {count} 人")
+_REMOVE = LocalizedText(en="Remove", zh="移除")
 _DENIED = LocalizedText(en="Kept out, in groups too", zh="已拒绝，群聊里也不能使用")
 _REVOKE = LocalizedText(en="Revoke", zh="撤销")
 _RECONSIDER = LocalizedText(en="Unblock", zh="解除")
@@ -167,11 +186,20 @@ def groups_card(rows: Sequence[GroupRow], paging: Paging, *, watched: bool) -> C
     return _paged(_OTHERS, "others", paging, body, Button(_WATCHED, ShowSection(section="watched")))
 
 
-def people_card(rows: Sequence[PersonRow], paging: Paging, *, open_to_everyone: bool) -> Card:
-    body: list[Component] = [_person(row, paging.page) for row in rows]
+def people_card(rows: Sequence[GuestGroupRow | PersonRow], paging: Paging, *, open_to_everyone: bool) -> Card:
+    body: list[Component] = [
+        _person(row, paging.page) if isinstance(row, PersonRow) else _guest_group(row, paging.page)
+        for row in rows
+    ]
     if open_to_everyone:
         body.insert(0, Text(_EVERYONE, "red"))
-    return _paged(PEOPLE, "people", paging, body or [Note(_NO_PEOPLE)])
+    return _paged(
+        PEOPLE,
+        "people",
+        paging,
+        body or [Note(_NO_PEOPLE)],
+        Button(LET_PEOPLE_IN, OpenInvitation(), "primary"),
+    )
 
 
 def notices_card(notices: Sequence[NoticeView], paging: Paging) -> Card:
@@ -208,11 +236,31 @@ def _person(row: PersonRow, page: int) -> Row:
         return Row(
             [name, Note(_DENIED), open_id], [Button(_RECONSIDER, Unblock(open_id=row.open_id, page=page))]
         )
-    expert = Note(labelled(EXPERT, short_name(row.expert or "")))
-    how = Note(_LISTED) if row.standing == "listed" else None
+    how = {"listed": Note(_LISTED), "member": Note(_MEMBER)}.get(row.standing)
+    revoke = Button(_REVOKE, Revoke(open_id=row.open_id, page=page), "danger")
     return Row(
-        [name, expert, how, open_id], [Button(_REVOKE, Revoke(open_id=row.open_id, page=page), "danger")]
+        [name, _experts(row.experts), how, open_id],
+        [Button(EXPERTS, OpenInvitation(subject=row.open_id)), revoke],
     )
+
+
+def _guest_group(row: GuestGroupRow, page: int) -> Row:
+    count = None if row.members is None else Note(_MEMBER_COUNT.format(count=row.members))
+    lines: list[Component | None] = [
+        Text(_EVERYONE_IN.format(group=short_name(row.name))),
+        _experts(row.experts),
+        Text(clip(row.problem, 300), "red") if row.problem else count,
+    ]
+    remove = Button(_REMOVE, RemoveGuestGroup(chat_id=row.chat_id, page=page), "danger")
+    return Row(lines, [Button(EXPERTS, OpenInvitation(subject=row.chat_id)), remove])
+
+
+def _experts(names: Sequence[str]) -> Note:
+    return Note(labelled(EXPERTS if len(names) > 1 else EXPERT, _names(names) if names else _NOBODY))
+
+
+def _names(experts: Sequence[str]) -> LocalizedText:
+    return joined(map(short_name, experts), " · ")
 
 
 def _notice(notice: NoticeView) -> Row:

@@ -62,14 +62,14 @@ _TO_STRANGER: dict[str, tuple[Template, LocalizedText, LocalizedText]] = {
         "blue",
         LocalizedText(en="Request sent", zh="申请已发送"),
         LocalizedText(
-            en="I have asked my owner. The answer will appear here.",
-            zh="已经向所有者申请，结果会显示在这里。",
+            en="I have asked my owner. The answer will appear here. If it is yes, I will take up what you have sent.",
+            zh="已经向所有者申请，结果会显示在这里。通过后我会处理你已发的消息，不用重发。",
         ),
     ),
     "allowed": (
         "green",
         LocalizedText(en="You have access", zh="申请已通过"),
-        LocalizedText(en="Welcome! Please send your message again.", zh="欢迎！请把刚才的消息再发一次。"),
+        LocalizedText(en="Welcome! /help lists what I can do.", zh="欢迎！发送 /help 可查看用法。"),
     ),
     "denied": (
         "grey",
@@ -82,9 +82,9 @@ _TO_STRANGER: dict[str, tuple[Template, LocalizedText, LocalizedText]] = {
         "grey",
         _ENDED,
         LocalizedText(
-            en="My owner's settings no longer let you chat with me."
+            en="My owner's settings no longer let you chat with me, or you have left the group that did."
             " What you had asked for here has been stopped, and your schedules are paused.",
-            zh="所有者调整了设置，你已不能再私聊使用。你在这里发起的工作已停止，定时任务已暂停。",
+            zh="所有者调整了设置，或你已不在获得授权的群里，因此不能再私聊使用。你在这里发起的工作已停止，定时任务已暂停。",
         ),
     ),
     "revoked": (
@@ -233,7 +233,7 @@ _TO_MEMBER: dict[RequestState, tuple[Template, LocalizedText, LocalizedText]] = 
     "opened": (
         "green",
         LocalizedText(en="The owner opened this group", zh="所有者已对成员开放本群"),
-        LocalizedText(en="Please mention me with your message again.", zh="请重新 @我 发送消息。"),
+        LocalizedText(en="Mention me to give me work.", zh="@我 即可把工作交给我。"),
     ),
     "declined": (
         "grey",

@@ -10,6 +10,7 @@ from core.config.settings import Settings
 OVERRIDES = "assistant settings"
 """The key under which they are stored."""
 EDITABLE = ("default_expert", "group_conversation", "private_chats", "guest_expert")
+COMMENT_AUTHORS = ("comment_authors", "comment_authors_expert")
 
 Value = str | bool | tuple[str, ...] | None
 Values = dict[str, Value]
@@ -38,7 +39,7 @@ class Overrides(BaseModel, frozen=True):
         return type(self)(by_key=by_key)
 
     def still_valid(self, configured: Settings) -> Self:
-        """The overrides that still apply. Opening private chats to everyone lapses with its guest expert."""
+        """The overrides that still apply. One that lets people in lapses with their expert."""
         kept = {
             key: override
             for key, override in self.by_key.items()
@@ -48,6 +49,13 @@ class Overrides(BaseModel, frozen=True):
         opening = ["private_chats"] if self.values.get("private_chats") == "everyone" else []
         if opening and "guest_expert" in self.by_key.keys() - kept.keys():
             kept.pop("private_chats", None)
+        if "comment_authors_expert" in self.by_key.keys() - kept.keys() and self.values.get(
+            "comment_authors"
+        ):
+            kept.pop("comment_authors", None)
+        merged = {key: getattr(configured, key) for key in COMMENT_AUTHORS} | type(self)(by_key=kept).values
+        if merged["comment_authors"] and not merged["comment_authors_expert"]:
+            kept = {key: override for key, override in kept.items() if key not in COMMENT_AUTHORS}
         for key in (*opening, "guest_expert", "default_expert"):
             if not is_valid(configured, {name: one.value for name, one in kept.items()}):
                 kept.pop(key, None)

@@ -12,7 +12,7 @@ from handlers.access.admin_rights import is_open_to_admins
 from handlers.access.creators import Creator
 from handlers.access.group_settings import find_group, resolve_group_expert
 from handlers.access.isolation import is_restricted
-from handlers.access.people import expert_for, expert_for_comment, is_blocked, is_guest
+from handlers.access.people import expert_for_comment, experts_of, is_blocked
 from handlers.access.topics import alert_at, is_responder_at
 from handlers.base.access_loss import (
     ACCESS_ENDED,
@@ -55,10 +55,9 @@ async def access_loss_of(
     if open_id in settings.admins and (expert is None or is_open_to_admins(settings, expert)):
         return OWNERS_OWN if await _is_owners_conversation(owner, address) else None
     if address.private:
-        if not is_guest(settings, open_id, person):
+        if not (experts := experts_of(settings, open_id, person)):
             return ACCESS_ENDED
-        theirs = expert_for(settings, is_owner=False, person=person)
-        return None if _is_same_expert(settings, theirs, expert) else EXPERT_CHANGED
+        return None if any(_is_same_expert(settings, one, expert) for one in experts) else EXPERT_CHANGED
     group = await find_group(address.chat)
     is_open = bool(group and group.collaboration)
     if (is_open and _is_members_expert(settings, group, expert)) or await is_responder_at(

@@ -140,8 +140,7 @@ async def set_collaboration(
     if is_open and not own.defaults.expert:
         defaults = own.defaults.model_copy(update={"expert": resolve_group_expert(settings, group).expert})
         await _store(tx, group, own.model_copy(update={"defaults": defaults}))
-    if not is_open:
-        await sessions.announce(tx, AccessChanged(settings))
+    await sessions.announce(tx, AccessChanged(settings))
 
 
 async def set_expert(

@@ -32,20 +32,39 @@ def may_chat(settings: Settings, open_id: str, person: Person | None) -> bool:
 
 def is_guest(settings: Settings, open_id: str, person: Person | None) -> bool:
     """Whether they were let in to a private chat, whether or not they are an admin too."""
+    return bool(experts_of(settings, open_id, person))
+
+
+def is_listed(settings: Settings, open_id: str) -> bool:
+    return settings.private_chats == "everyone" or open_id in settings.allow_users
+
+
+def named_experts(settings: Settings, person: Person | None) -> tuple[str, ...]:
+    """The experts that the person was given in their own name, of those that the settings still have."""
+    if not (person and person.expert and person.access in (Access.ALLOWED, Access.LISTED, Access.ENDED)):
+        return ()
+    return tuple(name for name in (person.expert, *person.other_experts) if name in settings.experts)
+
+
+def experts_of(settings: Settings, open_id: str, person: Person | None) -> tuple[str, ...]:
+    """The experts that a guest may use in private, with the one for a new conversation first.
+
+    Those named for them take the place of `guests_expert`. Their groups' experts come on top.
+    """
     if is_blocked(settings, person):
-        return False
-    listed = settings.private_chats == "everyone" or open_id in settings.allow_users
-    return listed or (
-        person is not None and person.access == Access.ALLOWED and person.expert in settings.experts
+        return ()
+    own = named_experts(settings, person) or (
+        (settings.guests_expert,) if is_listed(settings, open_id) else ()
     )
+    of_groups = (name for name in (person.group_experts if person else ()) if name in settings.experts)
+    return tuple(dict.fromkeys((*own, *of_groups)))
 
 
 def expert_for(settings: Settings, *, is_owner: bool, person: Person | None) -> str:
-    """A person's expert in private chat. A guest gets the one that the owner named for them, else `guests_expert`."""
+    """The expert for a person's new conversation in private."""
     if is_owner:
         return settings.owners_expert
-    named = person.expert if person and person.access == Access.ALLOWED else None
-    return named if named in settings.experts else settings.guests_expert
+    return next(iter(experts_of(settings, person.open_id, person) if person else ()), settings.guests_expert)
 
 
 def expert_for_comment(settings: Settings, author: str, *, owner: str | None) -> str | None:

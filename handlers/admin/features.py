@@ -4,6 +4,7 @@ from functools import partial
 
 from cards.admin import menu_kit
 from cards.admin.diagnosis import AnswerProbe
+from cards.admin.invitation import OpenInvitation, RemoveGuestGroup, SaveInvitation
 from cards.admin.model_picker import ChooseModel
 from cards.admin.monitors import AddMonitor, RemoveMonitor, ShowMonitor, ShowMonitors
 from cards.admin.reload import ReloadSettings
@@ -31,6 +32,7 @@ from handlers.admin.menu import (
     group_commands,
     group_editor,
     group_requests,
+    invitations,
     lookup_worker,
     model_command,
     monitors,
@@ -83,6 +85,15 @@ RELOAD = Feature(
     operations=[Operation.of(requests.reload)],
     workers=[requests.answer_requests, requests.reload_on_signal],
     recover=applying.update_sessions_at_start,
+)
+
+INVITATIONS = Feature(
+    events={invitations.LISTING: invitations.on_listing},
+    clicks={
+        OpenInvitation: owner_or_admin_only(invitations.on_open),
+        SaveInvitation: unless_double_click(owner_or_admin_only(invitations.on_save)),
+        RemoveGuestGroup: unless_double_click(owner_or_admin_only(invitations.on_remove_group)),
+    },
 )
 
 STATUS = Feature(

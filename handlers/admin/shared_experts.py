@@ -1,10 +1,12 @@
 """Finds the experts that others can reach, and at a start or a reload tells the owner of any that cannot work."""
 
 import asyncio
+import json
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 
 from core.config.groups import Execution
 from core.config.settings import Settings
@@ -24,9 +26,10 @@ from handlers.base.notices import notify_owner
 from handlers.base.services import Services
 from sessions.confinement.checks import readiness_of
 from sessions.runtimes.loader import load_runtime
+from storage.db import sql
 from storage.db.database import Database
 from storage.db.transaction import Transaction, bind
-from storage.models import Access, Group, Person
+from storage.models import Access, Group
 from storage.repositories import facts
 
 GUESTS = LocalizedText(en="guests", zh="访客")
@@ -42,6 +45,19 @@ class SharedExpert:
     """The expert's settings, with the runtime and the model that a group chose for it."""
     isolation: Isolation
     audience: LocalizedText
+
+
+GUESTS_EXPERTS = (
+    f"SELECT DISTINCT expert, NULL FROM person WHERE access = '{Access.ALLOWED}'",
+    f"SELECT NULL, other_experts FROM person WHERE access = '{Access.ALLOWED}'"
+    " UNION SELECT NULL, experts FROM guest_group",
+)
+"""Two queries, since doctor may read a database that has yet to be upgraded, where only the first works."""
+
+
+def guests_experts_in(rows: Iterable[Sequence[str | None]]) -> set[str]:
+    """The experts that people and groups were given, from the rows of `GUESTS_EXPERTS`."""
+    return {name for first, others in rows for name in (first, *json.loads(others or "[]")) if name}
 
 
 def find_shared_experts(
@@ -118,11 +134,11 @@ async def notify_unready_experts(services: Services) -> None:
 async def _problems(settings: Settings, home: Home, database: Database) -> dict[str, LocalizedText]:
     """Returns the shared experts' problems, keyed by a digest of the expert and the cause, but not of who uses it."""
     with_retry = database.with_retry
-    guests = await with_retry(lambda: Person.filter(access=Access.ALLOWED).distinct().values_list("expert"))
+    guests = guests_experts_in(
+        [row for query in GUESTS_EXPERTS for row in await with_retry(partial(sql.rows, query))]
+    )
     problems = {}
-    for exposure in find_shared_experts(
-        settings, (name for (name,) in guests if name), await with_retry(Group.all)
-    ):
+    for exposure in find_shared_experts(settings, guests, await with_retry(Group.all)):
         if settings.runtimes[exposure.expert.runtime].kind == "acp":
             await load_runtime("acp")
         found = await asyncio.to_thread(readiness_of, settings, home, exposure.expert, exposure.isolation)

@@ -16,7 +16,8 @@ from core.home import Home
 from core.language import LocalizedText
 from core.operation import Arguments, Result
 from handlers.access.isolation import isolation_for
-from handlers.base.directory import chats_named, names_of, subjects_of
+from handlers.base.directory import names_of, subjects_of
+from handlers.base.names import MAX_LISTED, chats_named
 from handlers.base.node_info import home_of
 from handlers.base.paging import Paged, page_of
 from handlers.base.services import Services
@@ -40,8 +41,8 @@ ON_ANOTHER_NODE = LocalizedText(
     zh="会话 {name} 在节点 {node} 上，请改用这个节点名，或不写节点。",
 )
 SEVERAL_SESSIONS = LocalizedText(
-    en="Several chats or topics go by the name {name}: give an id from `larkwatch session list`.",
-    zh="有多个会话或话题叫 {name}，请改用 `larkwatch session list` 列出的 ID。",
+    en="Several chats or topics go by the name {name}: give an id from `larkwatch session list`. {matches}",
+    zh="有多个会话或话题叫 {name}，请改用 `larkwatch session list` 列出的 ID。{matches}",
 )
 
 
@@ -67,9 +68,12 @@ async def _only_session_in(name: str) -> Session:
     chats = await chats_named(name[:255])
     current = Session.filter(chat_id__in=chats, conversation__isnull=False)
     # A `#` marks an extra session in a conversation, which gets no messages from people.
-    found = await current.exclude(conversation__contains="#").limit(2) if chats else []
+    found = (
+        await current.exclude(conversation__contains="#").order_by("-id").limit(MAX_LISTED) if chats else []
+    )
     if len(chats) > 1 or len(found) > 1:
-        raise Refusal(SEVERAL_SESSIONS.format(name=name[:80]))
+        matches = ", ".join(f"{one.id} ({one.conversation})" for one in found)
+        raise Refusal(SEVERAL_SESSIONS.format(name=name[:80], matches=matches))
     if not found:
         raise Refusal(NO_SESSION.format(name=name[:80]))
     return found[0]

@@ -47,6 +47,8 @@ class CommandContext:
     obstacle: BlockReason | None = None
     is_admin: bool = False
     """Never true of the owner, nor of an admin who is blocked."""
+    guest_experts: tuple[str, ...] = ()
+    """In a guest's private chat, the experts that they may choose from."""
 
     @property
     def is_owner_or_admin(self) -> bool:

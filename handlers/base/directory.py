@@ -31,18 +31,6 @@ async def names_of(ids: Iterable[str | None], *, tx: Transaction | None = None) 
     return {key: name for key, name, _ in found if name}
 
 
-async def chats_named(name: str) -> list[str]:
-    """The ids of the chats with this name, ignoring letter case. It reads every name, so call it rarely."""
-    found = await sql.report(
-        "SELECT chat.id FROM chat LEFT JOIN person ON person.open_id = chat.peer"
-        " WHERE LOWER(COALESCE(person.name, chat.name)) = LOWER(?)"
-        " UNION SELECT id FROM chat_group WHERE LOWER(name) = LOWER(?)",
-        name,
-        name,
-    )
-    return [chat_id for (chat_id,) in found]
-
-
 async def subjects_of(topics: Iterable[str | None]) -> dict[str, str]:
     """The subject of each topic, which is the start of its first message."""
     if not (wanted := list(set(filter(None, topics)))):

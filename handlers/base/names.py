@@ -121,6 +121,12 @@ def choose_by_name(
     raise NameRefusal(joined(words, ""), argument=argument)
 
 
+async def chats_named(typed: str) -> list[str]:
+    """Every known chat that has this name: a group's own, or that of the person in a private chat."""
+    found = [one.id for one in _called(typed, await known_names("any"))]
+    return [(await private_chat_with(one)).chat if one.startswith("ou_") else one for one in found]
+
+
 def split_typed(text: str) -> list[str]:
     """The names and ids in a typed list. A name may hold spaces, so those part only ids and @mentions."""
     parts = (part.strip(" \t\r\u3000\"'[]") for part in SEPARATOR.split(text) if part)

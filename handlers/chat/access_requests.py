@@ -1,5 +1,6 @@
 """A person's access to the bot, from refusal and request to approval and revocation, with its cards."""
 
+from collections.abc import Sequence
 from datetime import datetime, timedelta
 
 from pydantic import RootModel
@@ -25,7 +26,7 @@ from core.language import LocalizedText
 from feishu.content import text_of
 from feishu.events import Click
 from handlers.access.admin_rights import why_owners_expert
-from handlers.access.people import expert_for, is_blocked, may_chat
+from handlers.access.people import expert_for, is_blocked, may_chat, named_experts
 from handlers.access.topics import is_responder
 from handlers.base.admins import EDITABLE_FOR, copy_to_admins, is_owner_or_admin
 from handlers.base.audit import ChangedBy, record_change
@@ -35,6 +36,7 @@ from handlers.base.feature import ClickResult
 from handlers.base.messenger import Messenger
 from handlers.base.services import Services
 from handlers.chat.expert_reach import reach_digest, reach_for_others
+from handlers.chat.kept_messages import has_kept_messages
 from handlers.chat.message_context import MessageContext
 from sessions.updates import AccessChanged
 from storage.db import sql
@@ -172,8 +174,10 @@ LOOK_AGAIN = LocalizedText(
 )
 CHECKED = LocalizedText(en="Checked.", zh="已重新检查。")
 MAY_REQUEST_ACCESS = (Access.NONE, Access.REFUSED, Access.ENDED)
-ACCESS_GRANTED = LocalizedText(
-    en="You have access now. Please send your message again.", zh="你的申请已通过，请重新发送消息。"
+ACCESS_GRANTED = LocalizedText(en="You have access now.", zh="已为你开通，现在可以使用了。")
+NO_NEED_TO_RESEND = LocalizedText(
+    en="You have access now. I kept what you sent, so there is no need to send it again.",
+    zh="已为你开通。你之前发的消息还在，不用重发。",
 )
 
 
@@ -301,7 +305,7 @@ async def on_access_decided(
         return owners_own(words)
     if action.allow and (refusal := _refusal_to_allow(tx, services.settings, action)):
         return ClickResult(refusal, toast("warning", LOOK_AGAIN), owners_card(tx, services.settings, person))
-    person.expert = action.expert if action.allow else None
+    person.expert, person.other_experts = action.expert if action.allow else None, ()
     await _change(
         tx, services, person, Access.ALLOWED if action.allow else Access.DENIED, clicked=click.message_id
     )
@@ -314,10 +318,8 @@ async def on_access_decided(
         person.open_id,
         after={"expert": person.expert},
     )
-    if action.allow:  # An edited card notifies nobody.
-        await services.messenger.send_text(
-            tx, await private_chat_with(person.open_id), ACCESS_GRANTED, event_id=event.id
-        )
+    if action.allow:
+        await _welcome(tx, services, person, event_id=event.id)
     await services.sessions.announce(tx, AccessChanged(services.settings))
     decision = Decision(Outcome.HANDLED, Reason.ACCESS_ALLOWED if action.allow else Reason.ACCESS_DENIED)
     return ClickResult(decision, card=owners_card(tx, services.settings, person))
@@ -344,6 +346,35 @@ async def on_access_checked(
     )
 
 
+async def allow(
+    tx: Transaction, services: Services, open_id: str, name: str, experts: Sequence[str], by: ChangedBy
+) -> None:
+    """Lets someone in, or changes their experts. The caller announces `AccessChanged`, once for all of them."""
+    person = await find_person(open_id) or Person(open_id=open_id, access=Access.NONE)
+    before = {"experts": named_experts(services.settings, person) or None}
+    await record_change(
+        tx, services.clock, by, "access", "allowed", open_id, before=before, after={"experts": experts}
+    )
+    was_turned_away = person.access in (Access.REFUSED, Access.ASKED, Access.ENDED) and person.access_card
+    person.name, person.expert, person.other_experts = (
+        person.name or name or None,
+        experts[0],
+        tuple(experts[1:]),
+    )
+    await _change(tx, services, person, Access.ALLOWED)
+    if was_turned_away:
+        await _welcome(tx, services, person)
+
+
+async def _welcome(
+    tx: Transaction, services: Services, person: Person, *, event_id: int | None = None
+) -> None:
+    """Sends a message, since their edited card notifies nobody."""
+    address = await private_chat_with(person.open_id)
+    words = NO_NEED_TO_RESEND if await has_kept_messages(services.clock, address.chat) else ACCESS_GRANTED
+    await services.messenger.send_text(tx, address, words, event_id=event_id)
+
+
 async def revoke(tx: Transaction, services: Services, person: Person, by: ChangedBy) -> None:
     await record_change(
         tx, services.clock, by, "access", "revoked", person.open_id, before={"expert": person.expert}
@@ -354,10 +385,11 @@ async def revoke(tx: Transaction, services: Services, person: Person, by: Change
 
 
 async def unblock(tx: Transaction, services: Services, person: Person, by: ChangedBy) -> None:
-    """Lifts a block. The person is then like anyone else: let in by the settings or an open group, or free to ask."""
+    """Lifts a block. The person is then like anyone else: let in by the settings or a group, or free to ask."""
     await record_change(tx, services.clock, by, "access", "unblocked", person.open_id)
-    is_listed = may_chat(services.settings, person.open_id, None)
-    await _change(tx, services, person, Access.LISTED if is_listed else Access.NONE)
+    person.access = Access.NONE
+    is_in = may_chat(services.settings, person.open_id, person)
+    await _change(tx, services, person, Access.LISTED if is_in else Access.NONE)
 
 
 async def sync_access_with_settings(tx: Transaction, services: Services) -> None:
@@ -373,11 +405,15 @@ async def sync_access_with_settings(tx: Transaction, services: Services) -> None
             await _change(tx, services, person, Access.LISTED)
     for person in await Person.filter(open_id__in=settings.admins, access__in=(Access.ASKED, Access.DENIED)):
         await _change(tx, services, person, Access.LISTED)
+    for person in await Person.filter(access=Access.ASKED):
+        if may_chat(settings, person.open_id, person):
+            await _change(tx, services, person, Access.LISTED)
+            await _welcome(tx, services, person)
     for person in await Person.filter(access__in=(Access.ALLOWED, Access.LISTED, Access.ENDED)):
-        if person.expert in settings.experts:
+        if named_experts(settings, person):
             access = Access.ALLOWED
         else:
-            access = Access.LISTED if may_chat(settings, person.open_id, None) else Access.ENDED
+            access = Access.LISTED if may_chat(settings, person.open_id, person) else Access.ENDED
         if access != person.access and person.open_id != services.identity.owner:
             await (_end if access == Access.ENDED else _change)(tx, services, person, access)
 
@@ -392,8 +428,8 @@ async def _change(
 
 
 async def _end(tx: Transaction, services: Services, person: Person, access: Access) -> None:
-    """Ends a person's access and tells them, unless they were only in the settings and have never written."""
-    has_written, person.access = person.access in (Access.ALLOWED, Access.LISTED), access
+    """Ends a person's access and tells them, unless they have never written."""
+    has_written, person.access = person.access == Access.LISTED, access
     address = await private_chat_with(person.open_id)
     if has_written or address.chat != person.open_id:
         await send_applicant_card(tx, services.clock, services.outbox, services.messenger, person, address)

@@ -12,7 +12,7 @@ from feishu.messages import Message
 from handlers.access.admin_rights import OWNERS_EXPERT, OWNERS_SESSION, is_open_to_admins
 from handlers.access.checks import access_loss_of
 from handlers.access.group_settings import conversation_mode, find_group, resolve_expert, resolve_group_expert
-from handlers.access.people import expert_for, is_admin
+from handlers.access.people import expert_for, experts_of, is_admin
 from handlers.access.topics import is_awaiting_review, is_responder_at
 from handlers.base.access_loss import OWNERS_OWN
 from handlers.base.admins import confirm_admin
@@ -93,6 +93,8 @@ async def _completed(
     settings: Settings, identity: Identity, context: CommandContext, person: Person | None
 ) -> CommandContext:
     """The context with its session's expert, and for an admin with what keeps them from the owner's own."""
+    if context.address.private and not context.is_owner:
+        context = replace(context, guest_experts=experts_of(settings, context.sender, person))
     if context.is_owner or not is_admin(settings, context.sender, person):
         return await _with_sessions_expert(settings, context)
     context = await _with_sessions_expert(settings, replace(context, is_admin=True))
@@ -112,6 +114,8 @@ async def _with_sessions_expert(settings: Settings, context: CommandContext) -> 
     may_choose = is_owner or bool(
         session and context.is_admin and is_open_to_admins(settings, session.expert)
     )
+    if session and session.expert in context.guest_experts:
+        may_choose = True
     # In a group nobody's message replaces the session that others share.
     if session and still_serves(
         session, expert, is_hosted=is_hosted, may_choose=may_choose or not address.private

@@ -4,7 +4,7 @@ from functools import partial
 
 from cards.chat.access_requests import CheckAccess, DecideAccess, RequestAccess
 from cards.chat.stale_requests import DecideStaleRequest
-from feishu.events import BOT_ADDED, MESSAGE_RECALLED, MESSAGE_RECEIVED
+from feishu.events import BOT_ADDED, MEMBERS_ADDED, MEMBERS_REMOVED, MESSAGE_RECALLED, MESSAGE_RECEIVED
 from handlers.base.clicks import owner_or_admin_only
 from handlers.base.feature import Feature
 from handlers.base.reloads import at_start_and_reloads
@@ -12,8 +12,10 @@ from handlers.chat import (
     access_requests,
     follow_ups,
     group_greeting,
+    guest_groups,
     help,
     intake,
+    kept_messages,
     no_agent_notice,
     slash_commands,
     stale_requests,
@@ -38,3 +40,10 @@ MESSAGES = Feature(
 FOLLOW_UPS = Feature(on_update=follow_ups.on_update)
 
 STALE_REQUESTS = Feature(clicks={DecideStaleRequest: stale_requests.on_answer})
+
+KEPT_MESSAGES = Feature(on_update=kept_messages.on_update)
+
+GUEST_GROUPS = Feature(
+    events=dict.fromkeys((MEMBERS_ADDED, MEMBERS_REMOVED), guest_groups.on_members_changed),
+    workers=[guest_groups.list_regularly],
+)

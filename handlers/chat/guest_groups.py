@@ -15,6 +15,7 @@ from core.language import LocalizedText
 from feishu.error_codes import is_temporary
 from feishu.errors import FeishuError
 from handlers.access.people import is_blocked, may_chat
+from handlers.base.audit import ChangedBy, record_change
 from handlers.base.deferral import fetch_with_timeout, should_retry_optional_fetch
 from handlers.base.directory import find_person
 from handlers.base.listings import Listing
@@ -60,9 +61,10 @@ async def add_guest_group(
     tx.signal(GUEST_GROUPS)
 
 
-async def remove_guest_group(tx: Transaction, services: Services, chat_id: str) -> bool:
+async def remove_guest_group(tx: Transaction, services: Services, chat_id: str, by: ChangedBy) -> bool:
     """Tells whether it was one."""
     if was_one := await tx.delete(GuestGroup.filter(id=chat_id)) > 0:
+        await record_change(tx, services.clock, by, "access", "revoked", chat_id)
         await _share_out_experts(tx, services, {})
     return was_one
 

@@ -7,6 +7,7 @@ makes `sessions.hosted.host.Host` start a turn.
 from collections.abc import Sequence
 from dataclasses import replace
 
+from core.address import Address
 from core.config.settings import Settings
 from core.language import LocalizedText
 from feishu.content import lacks_words
@@ -23,7 +24,7 @@ from handlers.base.commands import (
     reply_with,
     text_without_mention,
 )
-from handlers.base.deferral import QueuePosition, WaitNotice, in_order
+from handlers.base.deferral import QueuePosition, WaitNotice, defer_on_failure, in_order
 from handlers.base.feature import Effects
 from handlers.base.identity import Identity
 from handlers.base.rate_limits import refusal_if_rate_limited
@@ -40,6 +41,8 @@ from handlers.chat.admission import AdmissionFacts, admit
 from handlers.chat.agent_input import mentioned_people, quote_for_agent, text_for_agent, with_reports
 from handlers.chat.conversations import command_context_of, session_for
 from handlers.chat.follow_ups import note_follow_up
+from handlers.chat.guest_groups import check_senders_groups
+from handlers.chat.kept_messages import KEPT_REFUSALS, forget_message, keep_message
 from handlers.chat.message_context import MessageContext
 from handlers.chat.no_agent_notice import notify_if_no_agent
 from handlers.chat.permission_replies import answer_open_request
@@ -67,11 +70,17 @@ WAITING_FOR_FEISHU = LocalizedText(
     zh="我暂时无法从飞书读到这条消息的全部内容，所以还没有开始处理。我会继续重试，这里之后的消息最多等它五分钟。"
     "如果不再需要，请撤回它。{cause}",
 )
+WAITING_FOR_MEMBERS = LocalizedText(
+    en="Your access comes from a group, and Feishu has not told me who is in it, so I have not started. I will keep"
+    " trying. Recall your message if you no longer want it. {cause}",
+    zh="你的授权来自所在的群，但我暂时无法向飞书确认群成员，所以还没有开始处理。我会继续重试；如果不再需要，请撤回消息。{cause}",
+)
 
 
 async def on_message(services: Services, event: Event) -> Decision | Effects:
     identity = services.identity
     message = Message.from_stored(event.payload).naming(services.feishu.app_id, identity.bot_open_id)
+    await _check_guest_groups(services, event, message)
     where = await MessageContext.of(message)
     blocked = is_blocked(services.settings, where.person)
     decline = admit(
@@ -132,6 +141,8 @@ async def on_message(services: Services, event: Event) -> Decision | Effects:
         decision = await act(tx)
         if decision.outcome == Outcome.ACCEPTED:
             await voice.report(tx, services.messenger, context.address, event.id, has_card=context.is_hosted)
+        if decision.reason in KEPT_REFUSALS and not _typed_command(identity, services.commands, message):
+            await keep_message(tx, services.clock, event, message.sender_id, context.address)
         detail = command[0].name if command else decision.detail
         return replace(decision, detail=detail, sender_id=message.sender_id, address=context.address)
 
@@ -143,6 +154,9 @@ async def on_recall(services: Services, event: Event) -> Effects:
 
 
 async def withdraw_message(tx: Transaction, services: Services, message_id: str) -> Decision:
+    event = await services.inbox.find(message_id)
+    if event and await forget_message(tx, event) and event.outcome == Outcome.REFUSED:
+        return Decision(Outcome.HANDLED, Reason.WITHDRAWN)
     if await services.sessions.mailbox.recall(tx, message_id) or await withdraw_recalled(
         tx, services, message_id
     ):
@@ -157,6 +171,16 @@ async def withdraw_message(tx: Transaction, services: Services, message_id: str)
     if turn.state in UNDER_WAY:
         await services.hosting.turns.recall(tx, turn)
     return Decision(Outcome.HANDLED, Reason.WITHDRAWN)
+
+
+async def _check_guest_groups(services: Services, event: Event, message: Message) -> None:
+    sender, is_private = message.sender_id, message.chat_type == "p2p"
+    if is_private and message.sender_type == "user" and sender != services.identity.owner:
+        address = Address(chat=message.chat_id, private=True, reply_to=message.message_id)
+        with defer_on_failure(
+            QueuePosition(address.conversation, sender, address, WaitNotice(address, WAITING_FOR_MEMBERS))
+        ):
+            await check_senders_groups(services, event, sender)
 
 
 async def _may_ask(settings: Settings, where: MessageContext) -> bool:

@@ -7,6 +7,7 @@ from core.clock import Clock
 from handlers.access.checks import access_loss_of
 from handlers.base.access_loss import BLOCKED, AccessLoss
 from handlers.base.services import Services
+from sessions.updates import AccessChanged, Update
 from storage.db import sql
 from storage.db.transaction import Transaction
 from storage.models import Event, KeptMessage
@@ -19,7 +20,7 @@ RUN_UNASKED_WITHIN = timedelta(days=1)
 """In private, where the person has been told that it waits. An older one is held until they choose Run."""
 MAX_KEPT = 10
 """For each person in a chat. Their first messages are the ones that are kept."""
-REFUSALS = (Reason.STRANGER, Reason.ACCESS_ENDED, Reason.GROUP_IS_OWNER_ONLY)
+KEPT_REFUSALS = (Reason.STRANGER, Reason.ACCESS_ENDED, Reason.GROUP_IS_OWNER_ONLY)
 
 
 async def keep_message(tx: Transaction, clock: Clock, event: Event, sender: str, address: Address) -> None:
@@ -46,16 +47,18 @@ async def forget_messages_in(tx: Transaction, chat_id: str) -> None:
     await tx.delete(KeptMessage.filter(chat_id=chat_id))
 
 
-async def release_kept_messages(tx: Transaction, services: Services) -> None:
+async def on_update(tx: Transaction, services: Services, update: Update) -> None:
     """Requeues the messages of those who have access now, and forgets those of people who are blocked.
 
     It looks only at who has access, so every way of being let in has the same effect.
     """
+    if not (isinstance(update, AccessChanged) and services.identity.owner):
+        return
     waiting = await sql.models(
         Event,
         "SELECT event.* FROM kept_message CROSS JOIN event ON event.id = kept_message.id"
-        f" WHERE expires_at > ? AND +event.reason IN ({sql.slots(REFUSALS)}) ORDER BY kept_message.id",
-        *(services.clock.now(), *REFUSALS),
+        f" WHERE expires_at > ? AND +event.reason IN ({sql.slots(KEPT_REFUSALS)}) ORDER BY kept_message.id",
+        *(services.clock.now(), *KEPT_REFUSALS),
     )
     losses: dict[tuple[str, str], AccessLoss | None] = {}
     for event in waiting:
@@ -64,7 +67,7 @@ async def release_kept_messages(tx: Transaction, services: Services) -> None:
         key = event.sender_id, event.address.conversation
         if key not in losses:
             losses[key] = await access_loss_of(
-                services.settings, services.identity, event.sender_id, event.address, None
+                update.settings, services.identity, event.sender_id, event.address, None
             )
         if losses[key] is BLOCKED:
             await forget_message(tx, event)

@@ -17,6 +17,7 @@ from handlers.base.admins import is_owner_or_admin
 from handlers.base.clicks import ALREADY_ANSWERED, unknown_card
 from handlers.base.feature import ClickResult
 from handlers.base.services import Services
+from handlers.chat.kept_messages import RUN_UNASKED_WITHIN, forget_message
 from sessions.hosted.turns import TurnOutcome
 from sessions.hub import Sessions
 from sessions.mailbox.items import MessageItem
@@ -44,11 +45,15 @@ async def hold_if_late(
 
     A message that was written together with a held one is held too.
     """
-    if session.runtime == WATCH or services.clock.now() - item.written_at <= WRITTEN_TOGETHER:
+    age = services.clock.now() - item.written_at
+    was_kept = bool(event.retried_at) and await forget_message(tx, event)
+    # An attached agent is told of lateness and judges it, but nobody is waiting for an answer to an old kept message.
+    if (session.runtime == WATCH and not was_kept) or age <= WRITTEN_TOGETHER:
         return False
-    if not (
-        is_late(services.settings, services.clock, item.written_at) or await _card_to_join(session.id, item)
-    ):
+    limit = services.settings.late_after
+    if was_kept and item.address.private:
+        limit = max(limit, RUN_UNASKED_WITHIN)
+    if not (age > limit or await _card_to_join(session.id, item)):
         return False
     await _hold(tx, services, await Mail.get(event_id=event.id))
     return True

@@ -57,8 +57,13 @@ UNCHECKED = LocalizedText(
 async def on_show(
     tx: Transaction, services: Services, event: Event, click: Click, action: ShowComments
 ) -> ClickResult:
-    card = _card(tx, services.settings, state="on" if services.settings.document_comments else "off")
-    return ClickResult(Decision(Outcome.HANDLED, Reason.MENU_SHOWN), card=card)
+    return ClickResult(
+        Decision(Outcome.HANDLED, Reason.MENU_SHOWN), card=comments_card(tx, services.settings)
+    )
+
+
+def comments_card(tx: Transaction, settings: Settings) -> Card:
+    return _card(tx, settings, state="on" if settings.document_comments else "off")
 
 
 async def on_switch(

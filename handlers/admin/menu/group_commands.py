@@ -323,8 +323,13 @@ IS_SHARED = LocalizedText(
 )
 
 
+def _choices(services: Services, context: CommandContext) -> tuple[str, ...]:
+    return tuple(services.settings.experts) if context.is_owner_or_admin else context.guest_experts
+
+
 async def _expert(services: Services, request: CommandRequest) -> Effects:
-    experts, context = services.settings.experts, request.context
+    context = request.context
+    experts = {name: services.settings.experts[name] for name in _choices(services, context)}
     if not request.argument:
         lines = [
             f"{'●' if name == context.expert else '○'} {name}: {expert.description or expert.model or expert.runtime}"
@@ -336,7 +341,7 @@ async def _expert(services: Services, request: CommandRequest) -> Effects:
     if not name:
         unknown = NO_SUCH_EXPERT.format(name=request.argument, nearest=nearest(request.argument, experts))
         return reply_with(services.messenger, request, unknown)
-    if words := await _why_not_switch(services, request, name):
+    if context.is_owner_or_admin and (words := await _why_not_switch(services, request, name)):
         return reply_with(services.messenger, request, words, reason=Reason.OWNERS_OWN)
 
     async def act(tx: Transaction) -> Decision:
@@ -388,5 +393,5 @@ EXPERT = Command(
     ),
     _expert,
     argument=LocalizedText(en="name", zh="名称"),
-    applies=lambda services, context: context.is_owner_or_admin and len(services.settings.experts) > 1,
+    applies=lambda services, context: len(_choices(services, context)) > 1,
 )

@@ -31,6 +31,7 @@ from handlers.base.feature import ClickResult
 from handlers.base.messenger import Messenger
 from handlers.base.services import Services
 from handlers.chat.access_requests import CHECKED, LOOK_AGAIN, NOT_FOR_YOU, redraw
+from handlers.chat.kept_messages import forget_messages_in
 from storage.db.transaction import Transaction
 from storage.models import Editor, Event, Group, Outcome
 from storage.reasons import Reason
@@ -43,8 +44,8 @@ ASK_AGAIN_AFTER = timedelta(days=1)
 MAX_ASKERS = 20
 ANSWERS: dict[RequestState, LocalizedText] = {
     "opened": LocalizedText(
-        en="The owner has opened this group. Please mention me with your message again.",
-        zh="所有者已对成员开放本群，请重新 @我 发送消息。",
+        en="The owner has opened this group. I kept what you asked me here in the last day.",
+        zh="所有者已对成员开放本群。最近一天里 @我 的消息还在，不用重发。",
     ),
     "declined": LocalizedText(
         en="Sorry, the owner has not opened this group.", zh="抱歉，所有者没有对成员开放本群。"
@@ -187,6 +188,8 @@ async def _answer(
 ) -> None:
     request.state, request.changed_at = state, clock.now()
     await _store(tx, row, request)
+    if state == "declined":
+        await forget_messages_in(tx, request.chat_id)
     for uid in request.members_cards:
         await redraw(tx, clock, outbox, messenger, uid, members_card(state))
     # Also send a message, since an edited card notifies nobody.

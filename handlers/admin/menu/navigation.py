@@ -12,7 +12,8 @@ from handlers.access.group_changes import get_or_create_group, set_paused
 from handlers.access.group_settings import find_group
 from handlers.access.people import is_blocked, may_chat
 from handlers.admin.menu.bot_settings import bot_settings_form
-from handlers.admin.menu.views import group_view, groups_page, home_view, notices_page, people_page
+from handlers.admin.menu.people_page import people_page
+from handlers.admin.menu.views import group_view, groups_page, home_view, notices_page
 from handlers.automation.schedule_menu.pages import Viewer, list_page
 from handlers.base.admins import is_owner_or_admin
 from handlers.base.audit import ChangedBy
@@ -45,7 +46,7 @@ async def _menu(services: Services, request: CommandRequest) -> Effects:
             home_card(await home_view(services, services.settings, context.sender)),
         )
     if may_chat(services.settings, context.sender, where.person):
-        return bind(_reply, services.messenger, request, guest_card(context.expert))
+        return bind(_reply, services.messenger, request, guest_card(context.expert, context.guest_experts))
     return bind(refuse_stranger, services, request.event, where)
 
 
@@ -91,7 +92,7 @@ AN_ADMIN = LocalizedText(
     en="The owner and admins cannot be revoked. The owner removes an admin under Admins in /menu.",
     zh="不能撤销所有者或管理员。所有者可以在 /menu 的「管理员」里移除管理员。",
 )
-IS_BACK = LocalizedText(en="The settings let them in again.", zh="对方已按设置恢复使用。")
+IS_BACK = LocalizedText(en="The settings or a group let them in again.", zh="对方已按设置或群授权恢复使用。")
 MAY_ASK_AGAIN = LocalizedText(en="They may ask for access again.", zh="对方可以重新申请了。")
 
 

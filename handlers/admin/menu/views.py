@@ -2,11 +2,9 @@
 
 from contextlib import suppress
 
-from tortoise.expressions import Q
-
 from cards.access.expert_access import ExpertAccess
 from cards.admin.group_settings import GroupView, WatchState
-from cards.admin.menu import GroupRow, HomeView, PersonRow, groups_card, notices_card, people_card
+from cards.admin.menu import GroupRow, HomeView, groups_card, notices_card
 from cards.admin.menu_kit import ExpertView
 from cards.base import NoticeView
 from cards.kit.components import Card
@@ -24,9 +22,7 @@ from handlers.access.group_settings import (
     watch_settings,
     with_overrides,
 )
-from handlers.access.people import is_blocked
 from handlers.admin.status import current_status
-from handlers.base.identity import Identity
 from handlers.base.listings import known_members
 from handlers.base.quota_report import describe_quota
 from handlers.base.services import Services
@@ -35,7 +31,7 @@ from handlers.group_watch.alerts.failures import recent_failures
 from handlers.group_watch.monitors.operations import live_monitors
 from handlers.group_watch.polling.reports import estimate_polling
 from storage.db.transaction import Transaction
-from storage.models import Access, Alert, AlertState, Group, Notice, Person
+from storage.models import Alert, AlertState, Group, Notice, Person
 
 ROWS_PER_PAGE = 6
 
@@ -175,33 +171,6 @@ async def groups_page(settings: Settings, page: int, *, watched: bool) -> Card:
         for group in groups[paging.offset :][: paging.size]
     ]
     return groups_card(rows, paging, watched=watched)
-
-
-async def people_page(settings: Settings, identity: Identity, page: int) -> Card:
-    known = await Person.filter(
-        Q(access__in=(Access.ALLOWED, Access.LISTED, Access.DENIED, Access.REVOKED))
-        | Q(open_id__in=settings.allow_users)
-    )
-    rows = [_person_row(settings, person) for person in known if person.open_id != identity.owner]
-    rows += [
-        PersonRow(open_id=who, name=None, standing="listed", expert=settings.guests_expert)
-        for who in set(settings.allow_users) - {person.open_id for person in known} - {identity.owner}
-    ]
-    # The owner names and removes admins on their own page.
-    rows = [row for row in rows if row.standing == "denied" or row.open_id not in settings.admins]
-    rows.sort(key=lambda row: (row.standing == "denied", row.name or row.open_id))
-    paging = Paging.nearest(page, total=len(rows), size=ROWS_PER_PAGE)
-    everyone = settings.private_chats == "everyone"
-    return people_card(rows[paging.offset :][: paging.size], paging, open_to_everyone=everyone)
-
-
-def _person_row(settings: Settings, person: Person) -> PersonRow:
-    who, name = person.open_id, person.name
-    if person.access == Access.ALLOWED:
-        return PersonRow(open_id=who, name=name, standing="allowed", expert=person.expert)
-    if is_blocked(settings, person):
-        return PersonRow(open_id=who, name=name, standing="denied", expert=None)
-    return PersonRow(open_id=who, name=name, standing="listed", expert=settings.guests_expert)
 
 
 async def notices_page(settings: Settings, page: int) -> Card:

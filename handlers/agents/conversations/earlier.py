@@ -65,9 +65,15 @@ def obstacle_to(settings: Settings, context: CommandContext, session: Session) -
     """Why an earlier session cannot go on. Only the owner gets one that reaches more than a new one could."""
     if session.expert not in settings.experts or session.runtime not in settings.runtimes:
         return _EXPERT_GONE.format(expert=session.expert)
-    old, new = Profile.model_validate(session.profile), context.default.profile
-    is_alike = (session.expert, old.runtime, old.workspace, old.node) == (
+    old, expert, new = (
+        Profile.model_validate(session.profile),
         context.default.expert,
+        context.default.profile,
+    )
+    if session.expert in context.guest_experts:
+        expert, new = session.expert, settings.experts[session.expert].profile()
+    is_alike = (session.expert, old.runtime, old.workspace, old.node) == (
+        expert,
         *(new.runtime, new.workspace, new.node),
     )
     is_for_admin = (

@@ -4,10 +4,12 @@ from core.language import LocalizedText
 from feishu.events import ChatChange
 from handlers.access.group_changes import rename_group, set_collaboration, set_mode, unenrol
 from handlers.access.group_settings import find_group
+from handlers.base.audit import BY_SERVER
 from handlers.base.directory import set_topic_mode
 from handlers.base.feature import Effects
 from handlers.base.notices import notify_owner
 from handlers.base.services import Services
+from handlers.chat.guest_groups import remove_guest_group
 from storage.db.transaction import Transaction
 from storage.models import Event, Outcome
 from storage.reasons import Reason
@@ -25,6 +27,7 @@ async def on_group_gone(services: Services, event: Event) -> Effects:
         if group := await find_group(event.chat_id):
             # If the bot is added again, the owner decides again.
             await set_collaboration(tx, services.settings, services.sessions, group, is_open=False)
+        await remove_guest_group(tx, services, event.chat_id, BY_SERVER)
         return await _end_watch(tx, services, event.chat_id)
 
     return end

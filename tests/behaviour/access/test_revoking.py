@@ -36,7 +36,7 @@ CARDS = {
 
 async def let_in(menu, person, label="Allow"):
     """Returns their card, and the owner's."""
-    theirs = await menu.send("hello", by=person)
+    theirs = await menu.send("/menu", by=person)  # Any other message would be answered afterwards.
     await menu.press(theirs, "Ask for access", by=person)
     await menu.press(owners := menu.owner.last_card, label)
     return theirs, owners

@@ -72,7 +72,7 @@ async def test_access_is_revoked_and_may_be_asked_for_again(bot, menu, mei, lin)
     card = await menu.open("People")
     assert "Lin" in card.text
     await menu.press(card, "Revoke")
-    assert bot.rows("SELECT state FROM mail") == [{"state": "withdrawn"}]
+    assert bot.rows("SELECT state FROM mail") == [{"state": "withdrawn"}] * 2
     assert await bot.decision_on(await lin.says("again")) == ("refused", "blocked")
     await menu.press(card, "Unblock")
     assert (await menu.send("once more", by=lin)).buttons == ["Ask for access"]

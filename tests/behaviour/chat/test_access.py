@@ -96,9 +96,9 @@ async def test_a_stranger_asks_and_is_let_in(bot, agent, mei, lin):
     await mei.clicks(request, "Allow")
     await lin.says("hello again")
     (group,) = (await agent.watch())["messages"]
-    assert (group["texts"], group["role"], group["name"]) == (["hello again"], "member", "Lin")
+    assert (group["texts"], group["role"], group["name"]) == (["hello", "hello again"], "member", "Lin")
     assert (request.title, lin.last_card.title) == ("Access allowed", "You have access")
-    assert "send your message again" in lin.chat.from_bot[-1].text
+    assert "no need to send it again" in lin.chat.from_bot[-1].text
 
 
 async def test_a_denial_stands_against_stale_cards(bot, mei, lin):

@@ -2,8 +2,6 @@
 
 import pytest
 
-from tests.support.agent import texts
-
 ASK = "Ask the owner"
 
 
@@ -43,7 +41,8 @@ async def test_a_member_asks_and_the_owner_opens_the_group(bot, agent, menu, ask
     assert {lins.title, sams.title} == {"The owner opened this group"}
     assert set(group.from_bot[-1].mentioned) == {lin.open_id, sam.open_id}
     await menu.send("have a look now", group, by=lin)
-    assert texts(await (await bot.attach()).watch()) == ["have a look now"]
+    accepted = bot.rows("SELECT sender_id FROM event WHERE outcome = 'accepted' ORDER BY id")
+    assert [row["sender_id"] for row in accepted] == [lin.open_id, sam.open_id, lin.open_id]
 
 
 async def test_a_refusal_keeps_the_group_closed_and_the_owner_undisturbed_for_a_day(
