@@ -16,6 +16,7 @@ from cards.admin import (
     group_draft,
     group_editor,
     group_settings,
+    invitation,
     menu,
     menu_kit,
     model_picker,
@@ -231,7 +232,8 @@ def _tools(c: Content) -> Samples:
 
 def _menu(c: Content) -> Samples:
     group = menu.GroupRow(chat_id=CHAT, name=c.name, state="on", expert=EXPERT, collaboration=False)
-    person = menu.PersonRow(open_id=c.owner, name=c.name, standing="allowed", expert=EXPERT)
+    person = menu.PersonRow(open_id=c.owner, name=c.name, standing="allowed", experts=[EXPERT])
+    team = menu.GuestGroupRow(chat_id=CHAT, name=c.name, experts=[EXPERT], members=15)
     notice = base.NoticeView(title=TITLE, detail=c.words, last_at=c.now)
     return {
         "menu": menu.home_card(menu.HomeView(started_at=c.now, expert=EXPERT)),
@@ -247,7 +249,19 @@ def _menu(c: Content) -> Samples:
         ),
         "menu_guest": menu.guest_card(EXPERT),
         "menu_groups": menu.groups_card([group], ONE_PAGE, watched=True),
-        "menu_people": menu.people_card([person], ONE_PAGE, open_to_everyone=False),
+        "menu_people": menu.people_card([team, person], ONE_PAGE, open_to_everyone=False),
+        "menu_looking": invitation.looking_card("chat"),
+        "menu_invitation": invitation.invitation_card(
+            invitation.InvitationView(
+                form=1,
+                entered=invitation.Invitation(experts=[EXPERT]),
+                candidates=[c.owner],
+                groups={CHAT: c.name},
+                experts=[EXPERT],
+                reaches={EXPERT: REACH},
+                terms="",
+            )
+        ),
         "menu_notices": menu.notices_card([notice], ONE_PAGE),
         "menu_assistant": assistant_settings.assistant_card(
             assistant_settings.AssistantView(

@@ -37,6 +37,7 @@ from handlers.base.feature import Effects
 from handlers.base.metrics import count, observe_once_committed
 from handlers.base.notices import notify_owner_and_others
 from handlers.base.services import Services
+from handlers.chat.guest_groups import check_creators_groups
 from scheduler.fires import Fire, fire_event, rule_of
 from scheduler.policies import GRACE, FireContext, decide
 from storage.db.transaction import Transaction
@@ -181,6 +182,7 @@ def run_topic(run_id: int) -> str:
 async def on_fire(services: Services, event: Event) -> Effects:
     fire = Fire.model_validate(event.payload)
     seen = await Schedule.get(id=fire.schedule_id)
+    await check_creators_groups(services, Creator.of(seen).person)
     action: ScheduleAction | Refusal
     try:
         creator = await check_creator_access(services.settings, services.identity, Creator.of(seen))
