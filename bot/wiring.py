@@ -30,6 +30,7 @@ from handlers.comments import features as comments
 from handlers.delivery import features as delivery
 from handlers.group_watch import features as group_watch
 from handlers.im_tools import features as im_tools
+from handlers.spending import features as spending
 from handlers.workspace import features as workspace
 from scheduler.workdays import Workdays
 from sessions.hosted.hub import HostedSessions
@@ -83,6 +84,8 @@ FEATURES: list[Feature] = [
     chat.GUEST_GROUPS,
     chat.KEPT_MESSAGES,
     admin.REVOCATION,
+    spending.SPENDING,  # After revocation, so that it releases nothing of someone who has lost access.
+    automation.HELD_RUNS,
     admin.QUOTA,
     admin.CLOCK_ROLLBACK,
     admin.NODES,
