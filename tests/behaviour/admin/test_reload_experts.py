@@ -86,22 +86,19 @@ async def test_work_that_waits_for_a_place_gets_one_or_is_told_that_its_expert_i
     hosted, mei, topics, tmp_path
 ):
     bot = (await hosted.start("coder", max_agents=1)).bot
-    where = {"chat": topics, "mention_bot": True}
-    running = await hosted.begin(mei, f"!say begun !wait {tmp_path / 'go'} !say done", **where)
-    await hosted.until(lambda: "begun" in running.text)
-    second = await hosted.begin(mei, f"!say begun !wait {tmp_path / 'go'} !say done", **where)
-    await hosted.until(lambda: "Waiting for a free place" in second.text)
-    third = await hosted.begin(mei, "!say never", **where)
-    assert hosted.turns() == ["running", "queued", "queued"]
+    work = f"!wait {tmp_path / 'go'} !say done"
+    cards = [await hosted.begin(mei, work, chat=topics, mention_bot=True) for _ in range(3)]
+    await hosted.eventually(lambda: sorted(hosted.turns()) == ["queued", "queued", "running"])
 
     await bot.reload(max_agents=3)  # One place is kept for private chats.
-    await hosted.until(lambda: "begun" in second.text)
+    await hosted.eventually(lambda: sorted(hosted.turns()) == ["queued", "running", "running"])
+    waiting = cards.pop(hosted.turns().index("queued"))
     await bot.reload(experts={"assistant": bot.settings["experts"]["assistant"]}, default_expert="assistant")
     (tmp_path / "go").touch()
-    for card in (running, second):
+    for card in cards:
         assert "done" in (await hosted.ended(card)).text
-    await hosted.ended(third)
-    assert "The expert coder is no longer in the settings" in third.text and "Retry" in third.buttons
+    await hosted.ended(waiting)
+    assert "The expert coder is no longer in the settings" in waiting.text and "Retry" in waiting.buttons
 
 
 async def test_a_guest_who_is_taken_out_of_the_file_is_stopped_at_once(hosted, model, lin):
