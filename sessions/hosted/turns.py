@@ -106,7 +106,7 @@ class Turns:
         self._sessions = sessions
         self._approvals = approvals
         self._questions = questions
-        self._quiet = quiet
+        self.quiet = quiet
         self.placement = Placement(database, sessions.announce)
         self.background = BackgroundTurns(database, sessions.announce)
 
@@ -160,7 +160,7 @@ class Turns:
         )
         now = self._clock.now()
         return {
-            session_id: turn_ready_at(list(mails), quiet=self._quiet, now=now)
+            session_id: turn_ready_at(list(mails), quiet=self.quiet, now=now)
             for session_id, mails in groupby(waiting, lambda mail: mail.session_id)
         }
 
