@@ -9,6 +9,7 @@ from aiohttp import web
 
 from bot.console import (
     activity,
+    changes,
     groups,
     incidents,
     monitors,
@@ -61,6 +62,7 @@ SECTIONS = [
     incidents.routes,
     usage.routes,
     notices.routes,
+    changes.routes,
 ]
 STATIC = Path(__file__).with_name("static")
 # Content types are listed and not guessed, since some systems' MIME tables give plain text for JavaScript.

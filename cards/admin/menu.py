@@ -6,6 +6,7 @@ from typing import Literal
 
 from pydantic import BaseModel
 
+from cards.admin.admins import ADMINS, ShowAdmins
 from cards.admin.group_settings import HOW_TO_ENROL, WATCH_STATES, WatchState
 from cards.admin.invitation import EXPERTS, LET_PEOPLE_IN, OpenInvitation, RemoveGuestGroup
 from cards.admin.menu_kit import (
@@ -104,7 +105,11 @@ def home_card(view: HomeView) -> Card:
         Button(PEOPLE, ShowSection(section="people")),
         Button(_GROUPS, ShowSection(section="watched")),
         Button(_SCHEDULES, ShowSchedules()),
-        *([Button(NOTICES, ShowSection(section="notices"))] if view.is_for_owner else []),
+        *(
+            [Button(NOTICES, ShowSection(section="notices")), Button(ADMINS, ShowAdmins())]
+            if view.is_for_owner
+            else []
+        ),
         Button(REFRESH, ShowSection(section="home")),
     ]
     body += [Columns([[WideButton(one)] for one in buttons[at : at + 2]]) for at in range(0, len(buttons), 2)]

@@ -11,16 +11,19 @@ from core.config.settings import Settings
 from core.errors import Forbidden, Refusal
 from core.experts import WATCH, Profile
 from core.language import LocalizedText
+from handlers.access.admin_rights import is_open_to_admins
 from handlers.access.authority import NeedsOwnerRights
 from handlers.access.checks import check_creator_access
 from handlers.access.creators import Creator, CreatorLimits
 from handlers.access.destinations import latest_items, people_in
-from handlers.access.people import expert_for, may_chat
+from handlers.access.group_settings import find_group, own_settings
+from handlers.access.people import expert_for, is_admin, may_chat
+from handlers.base.audit import BY_SERVER, ChangedBy
 from handlers.base.directory import find_person, private_chat_with
 from handlers.base.identity import Identity
 from sessions.hub import Sessions
 from sessions.mailbox.items import EmittedEventItem, FireItem
-from storage.models import Hook, Job, Schedule
+from storage.models import Hook, Job, Schedule, Session
 
 
 async def chain_length(sessions: Sessions, caller: Caller) -> int:
@@ -51,6 +54,8 @@ class Actor:
     creator: Creator
     conversation: str | None = None
     """The conversation that they are acting in, if any."""
+    by: ChangedBy = BY_SERVER
+    """Who the audit log names for their changes."""
 
     @classmethod
     async def calling(cls, sessions: Sessions, identity: Identity, caller: Caller) -> "Actor":
@@ -76,16 +81,16 @@ class Actor:
                 bounds=bounds,
                 chain=chain,
             )
-            return cls(creator, scope.address.conversation)
+            return cls(creator, scope.address.conversation, ChangedBy.of(caller))
         if not limits:
-            return cls(Creator(role=caller.role, chain=chain))
+            return cls(Creator(role=caller.role, chain=chain), by=ChangedBy.of(caller))
         creator = Creator(
             role=Role.AGENT,
             person=person,
             bounds=await _attached_limits(sessions, identity, limits.address),
             chain=chain,
         )
-        return cls(creator, limits.address.conversation)
+        return cls(creator, limits.address.conversation, ChangedBy.of(caller))
 
     @classmethod
     async def creating(
@@ -111,26 +116,31 @@ class Actor:
 
         In a group, even the owner sees only what was made there.
         """
-        is_owner = open_id == identity.owner
+        is_owner, by = open_id == identity.owner, ChangedBy.in_chat(open_id)
         if is_owner and address.private:
-            return cls(Creator(role=Role.OPERATOR, person=open_id), address.conversation)
+            return cls(Creator(role=Role.OPERATOR, person=open_id), address.conversation, by)
         person = await find_person(open_id)
-        if not (is_owner or (address.private and may_chat(settings, open_id, person))):
+        as_admin = not is_owner and is_admin(settings, open_id, person)
+        if not (is_owner or as_admin or (address.private and may_chat(settings, open_id, person))):
             raise Forbidden(
                 LocalizedText(
                     en="Only the owner can manage schedules here.", zh="只有所有者可以在这里管理定时任务。"
                 )
             )
         expert = expert_for(settings, is_owner=is_owner, person=person)
+        if as_admin:  # They may have chosen another, or be in a group that has its own.
+            expert = await _admins_expert(settings, address) or expert
         bounds = CreatorLimits(
             expert=expert,
             profile=settings.experts[expert].profile(),
             address=address.of_conversation(),
             acts_for_owner=False,
+            restricted=as_admin,
         )
         return cls(
             Creator(role=Role.SESSION, person=open_id, on_owners_words=is_owner, bounds=bounds),
             address.conversation,
+            by,
         )
 
     def may_manage(self, made: Schedule | Job | Hook) -> bool:
@@ -160,6 +170,12 @@ class Actor:
                     zh="它的权限比这个会话更大，请让所有者来操作。",
                 )
             )
+
+
+async def _admins_expert(settings: Settings, address: Address) -> str | None:
+    session = await Session.get_or_none(conversation=address.conversation)
+    expert = session.expert if session else own_settings(await find_group(address.chat)).defaults.expert
+    return expert if expert and is_open_to_admins(settings, expert) else None
 
 
 async def _attached_limits(sessions: Sessions, identity: Identity, address: Address) -> CreatorLimits:

@@ -3,6 +3,7 @@
 from functools import partial
 
 from cards.admin import menu_kit
+from cards.admin.admins import AddAdmins, RemoveAdmin, ShowAdmins
 from cards.admin.diagnosis import AnswerProbe
 from cards.admin.invitation import OpenInvitation, RemoveGuestGroup, SaveInvitation
 from cards.admin.model_picker import ChooseModel
@@ -26,8 +27,9 @@ from handlers.admin import (
     status,
     status_command,
 )
-from handlers.admin.activity import deliveries, dismissal, events, groups, last_day, notices, retries
+from handlers.admin.activity import changes, deliveries, dismissal, events, groups, last_day, notices, retries
 from handlers.admin.menu import (
+    admins,
     bot_settings,
     group_commands,
     group_editor,
@@ -42,7 +44,7 @@ from handlers.admin.reload import applying, requests
 from handlers.admin.why import command, operation
 from handlers.agents.answers import updates
 from handlers.automation import schedule_console
-from handlers.base.clicks import owner_or_admin_only, unless_double_click
+from handlers.base.clicks import owner_only, owner_or_admin_only, unless_double_click
 from handlers.base.feature import Feature
 from handlers.base.metrics import on_update
 from handlers.base.overrides import follow_overrides, restore_overrides
@@ -69,6 +71,9 @@ MENU = Feature(
         menu_kit.Revoke: unless_double_click(owner_or_admin_only(navigation.on_revoke)),
         menu_kit.Unblock: unless_double_click(owner_or_admin_only(navigation.on_reconsider)),
         menu_kit.SaveAssistant: unless_double_click(owner_or_admin_only(bot_settings.on_save)),
+        ShowAdmins: owner_only(admins.on_show),
+        AddAdmins: owner_only(admins.on_add),
+        RemoveAdmin: unless_double_click(owner_only(admins.on_remove)),
         ShowMonitors: monitors.in_private(monitors.on_list),
         ShowMonitor: monitors.in_private(monitors.on_show),
         AddMonitor: monitors.in_private(monitors.on_add),
@@ -114,6 +119,7 @@ READING = (
     groups.group_show,
     notices.notice_list,
     notices.notice_count,
+    changes.change_list,
 )
 
 ACTIVITY = Feature(

@@ -15,6 +15,7 @@ from handlers.automation.jobs.process import ScriptOutcome
 from handlers.automation.jobs.results import end_job_run
 from handlers.automation.jobs.runner import cancelled_topic
 from handlers.automation.schedules import manager
+from handlers.base.audit import BY_SERVER
 from handlers.base.identity import Identity
 from handlers.base.messenger import Messenger
 from handlers.base.notices import notify_owner
@@ -117,7 +118,7 @@ async def _pause_schedules(tx: Transaction, services: Services) -> None:
         if loss := await loss_of_creator(services.settings, services.identity, Creator.of(schedule)):
             because = BECAUSE.format(cause=loss.cause).in_language(language)
             await manager.set_enabled(
-                tx, services.clock, services.workdays, schedule, enabled=False, because=because
+                tx, services.clock, services.workdays, schedule, BY_SERVER, enabled=False, because=because
             )
             paused.append(ONE_PAUSED.format(id=schedule.id, name=schedule.name[:50], cause=loss.cause))
     if paused:

@@ -33,6 +33,8 @@ SECRET_NAME = re.compile(
 )
 """The fields that may hold a secret. The log says that they changed, and not to what."""
 URL_SECRETS = re.compile(r"\b(https?://)(?:[^\s/@]*@)?([^\s/?#]+)[^\s\"']*")
+LIKE_A_KEY = re.compile(r"(?<![\w-])(?!o[cum]_)(?=[\w-]*\d)[\w-]*[A-Za-z0-9]{20,}[\w-]*", re.ASCII)
+"""What someone may have pasted into a prompt. Feishu's ids look the same, and are no secret."""
 
 
 @dataclass(frozen=True)
@@ -84,7 +86,7 @@ async def record_change(
         agent=by.agent and storable(by.agent),
         kind=kind,
         action=action,
-        subject=storable(subject),
+        subject=_cleaned_text(subject),
         before={name: _shown(name, old[name]) for name in different if old.get(name) is not None},
         after={name: _shown(name, new[name]) for name in different if new.get(name) is not None},
     )
@@ -97,7 +99,7 @@ def _flattened(values: Values, prefix: str = "") -> dict[str, object]:
         if isinstance(value, Mapping | BaseModel):
             flat |= _flattened(value, f"{prefix}{name}.")
         else:
-            flat[f"{prefix}{name}"] = list(value) if isinstance(value, tuple) else value
+            flat[f"{prefix}{name}"] = (list(value) or None) if isinstance(value, tuple | list) else value
     return flat
 
 
@@ -106,12 +108,15 @@ def _shown(name: str, value: object) -> Any:
 
 
 def _cleaned(value: Any) -> Any:
-    """A URL keeps only its host, since a webhook's path or query is its secret."""
     if isinstance(value, list):
         return [_cleaned(one) for one in value]
     if isinstance(value, dict):
         return {name: _shown(name, one) for name, one in value.items()}
-    if not isinstance(value, str):
-        return value
-    text = URL_SECRETS.sub(r"\1\2/…", storable(value))
-    return text if len(text) <= MAX_VALUE_LENGTH else f"{text[:MAX_VALUE_LENGTH]}…"
+    return _cleaned_text(value) if isinstance(value, str) else value
+
+
+def _cleaned_text(value: str) -> str:
+    """A URL keeps only its host, since a webhook's path or query is its secret."""
+    text = storable(value[: 2 * MAX_VALUE_LENGTH])
+    text = LIKE_A_KEY.sub(HIDDEN, URL_SECRETS.sub(r"\1\2/…", text))
+    return text if len(value) <= MAX_VALUE_LENGTH else f"{text[:MAX_VALUE_LENGTH]}…"

@@ -22,6 +22,7 @@ from cards.admin import (
     model_picker,
     monitors,
 )
+from cards.admin.admins import admins_card
 from cards.admin.reload import reload_card
 from cards.agents import conversations, diff, folders, mode, permission, question, turn, turn_activity
 from cards.agents.todos import TodosView
@@ -247,6 +248,7 @@ def _menu(c: Content) -> Samples:
                 )
             ]
         ),
+        "menu_admins": admins_card({c.owner: c.name}, [c.owner], form=1),
         "menu_guest": menu.guest_card(EXPERT),
         "menu_groups": menu.groups_card([group], ONE_PAGE, watched=True),
         "menu_people": menu.people_card([team, person], ONE_PAGE, open_to_everyone=False),

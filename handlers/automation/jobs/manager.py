@@ -18,6 +18,7 @@ from handlers.automation.jobs.approval import ask_owner, withdraw_request
 from handlers.automation.jobs.results import end_queued_runs
 from handlers.automation.jobs.runner import JOB_CANCELLED, cancelled_topic
 from handlers.automation.schedules.settings import CHECKBACK, SchedulePlan
+from handlers.base.audit import ChangedBy, record_change
 from handlers.base.services import Services
 from storage.db.transaction import Transaction
 from storage.fields import EPOCH
@@ -66,18 +67,23 @@ async def create(
         created_for=person,
         created_at=services.clock.now(),
     )
+    await record_change(
+        tx, services.clock, actor.by, "job", "created", f"#{job.id} {job.name}", after=_recorded(job)
+    )
     await ask_owner(tx, services, job)
     return job
 
 
-async def update(tx: Transaction, services: Services, job: Job, *, script: str, timeout_seconds: int) -> None:
+async def update(
+    tx: Transaction, services: Services, job: Job, by: ChangedBy, *, script: str, timeout_seconds: int
+) -> None:
     """Stores a new version of a job, and asks the owner to approve it.
 
     An unchanged job is asked about again unless it is approved: a card can be lost, or grow too old to click.
     """
     if (job.script, job.timeout_seconds, job.approval) == (script, timeout_seconds, JobApproval.APPROVED):
         return
-    await withdraw_request(tx, services.outbox, services.messenger, services.identity, job, "replaced")
+    await withdraw_request(tx, services, job, "replaced")
     if not await tx.update(
         Job.filter(id=job.id, version=job.version),
         script=script,
@@ -85,10 +91,26 @@ async def update(tx: Transaction, services: Services, job: Job, *, script: str, 
         version=job.version + 1,
     ):
         raise Refusal("Someone else has just changed it: read it back, and try again.")
-    await ask_owner(tx, services, await Job.get(id=job.id))
+    updated = await Job.get(id=job.id)
+    await record_change(
+        tx,
+        services.clock,
+        by,
+        "job",
+        "changed",
+        f"#{job.id} {job.name}",
+        before=_recorded(job),
+        after=_recorded(updated),
+    )
+    await ask_owner(tx, services, updated)
 
 
-async def cancel(tx: Transaction, services: Services, job: Job) -> None:
+def _recorded(job: Job) -> dict[str, object]:
+    """Without its script, which may hold a secret."""
+    return {"version": job.version, "timeout_seconds": job.timeout_seconds}
+
+
+async def cancel(tx: Transaction, services: Services, job: Job, by: ChangedBy) -> None:
     """Cancels a job and its runs. The row stays, so that its past runs can still be explained."""
     if job.cancelled_at:
         return
@@ -100,7 +122,10 @@ async def cancel(tx: Transaction, services: Services, job: Job) -> None:
             )
         )
     await tx.update(Job.filter(id=job.id), cancelled_at=services.clock.now())
-    await withdraw_request(tx, services.outbox, services.messenger, services.identity, job, "cancelled")
+    await record_change(
+        tx, services.clock, by, "job", "removed", f"#{job.id} {job.name}", before=_recorded(job)
+    )
+    await withdraw_request(tx, services, job, "cancelled")
     await end_queued_runs(tx, services, job, JOB_CANCELLED)
     tx.signal(cancelled_topic(job.id))
 

@@ -190,7 +190,9 @@ async def automation_job_update(services: Services, caller: Caller, arguments: U
     async def update(tx: Transaction) -> str:
         job = await find_bindable_job(actor, arguments.automation_job_id)
         seconds = arguments.timeout_seconds or job.timeout_seconds
-        await manager.update(tx, services, job, script=script or job.script, timeout_seconds=seconds)
+        await manager.update(
+            tx, services, job, actor.by, script=script or job.script, timeout_seconds=seconds
+        )
         return str(job.id)
 
     return await _read_back(services, await services.database.write_once(caller.key, update))
@@ -266,7 +268,7 @@ async def automation_job_cancel(services: Services, caller: Caller, arguments: J
 
     async def cancel(tx: Transaction) -> str:
         job = await find(actor, arguments.automation_job_id)
-        await manager.cancel(tx, services, job)
+        await manager.cancel(tx, services, job, actor.by)
         return str(job.id)
 
     return await _read_back(services, await services.database.write_once(caller.key, cancel))

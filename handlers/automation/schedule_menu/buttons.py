@@ -23,10 +23,13 @@ from core.errors import Refusal
 from core.language import LocalizedText, joined
 from core.run_status import Firing
 from feishu.events import Click
+from handlers.access.admin_rights import admins_may_run
+from handlers.access.creators import Creator
 from handlers.automation.schedule_menu.dispatch import MenuClick, page_result, repeat_result, success_result
 from handlers.automation.schedule_menu.pages import details_page, history_page, list_page, state_of
 from handlers.automation.schedules import manager
 from handlers.automation.schedules.records import schedule_view, upcoming
+from handlers.base.admins import is_owner_or_admin
 from handlers.base.clicks import not_a_responder, unknown_card
 from handlers.base.feature import ClickResult
 from handlers.base.services import Services
@@ -73,6 +76,7 @@ async def pause(tx: Transaction, press: MenuClick, action: Pause) -> ClickResult
         press.viewer.services.clock,
         press.viewer.services.workdays,
         schedule,
+        press.viewer.actor.by,
         enabled=False,
         because=schedule.paused_because,
     )
@@ -83,9 +87,11 @@ async def pause(tx: Transaction, press: MenuClick, action: Pause) -> ClickResult
 
 async def resume(tx: Transaction, press: MenuClick, action: Resume) -> ClickResult:
     services, schedule = press.viewer.services, await press.schedule(action)
-    press.viewer.check_may_trigger(schedule)
+    await press.viewer.check_may_trigger(schedule)
     try:
-        await manager.set_enabled(tx, services.clock, services.workdays, schedule, enabled=True)
+        await manager.set_enabled(
+            tx, services.clock, services.workdays, schedule, press.viewer.actor.by, enabled=True
+        )
     except Refusal as refusal:
         why = refusal.phrase
         decision = Decision(Outcome.REFUSED, Reason.SCHEDULE_NOT_RESUMED, str(schedule.id))
@@ -103,7 +109,7 @@ async def resume(tx: Transaction, press: MenuClick, action: Resume) -> ClickResu
 
 async def run_now(tx: Transaction, press: MenuClick, action: RunNow) -> ClickResult:
     schedule = await press.schedule(action)
-    press.viewer.check_may_trigger(schedule)
+    await press.viewer.check_may_trigger(schedule)
     if await press.effect_of(action):
         return repeat_result(ALREADY_STARTED, await details_page(press.viewer, schedule))
     # Build the card first, or it would keep showing the new run as not yet fired.
@@ -129,7 +135,9 @@ async def ask_to_delete(tx: Transaction, press: MenuClick, action: AskToDelete) 
 
 async def delete(tx: Transaction, press: MenuClick, action: Delete) -> ClickResult:
     schedule = await press.schedule(action)
-    await manager.delete(tx, press.viewer.services.clock, press.viewer.services.sessions, schedule)
+    await manager.delete(
+        tx, press.viewer.services.clock, press.viewer.services.sessions, schedule, press.viewer.actor.by
+    )
     word = DELETED.format(id=schedule.id)
     card = await list_page(press.viewer, await _with_running_note(word, schedule))
     return success_result(Reason.SCHEDULE_DELETED, schedule, word, card)
@@ -139,7 +147,9 @@ async def cancel_checkback(tx: Transaction, press: MenuClick, action: CancelChec
     schedule = await press.schedule(action)
     if state_of(schedule) == "finished":
         return repeat_result(ALREADY_DUE, await list_page(press.viewer))
-    await manager.delete(tx, press.viewer.services.clock, press.viewer.services.sessions, schedule)
+    await manager.delete(
+        tx, press.viewer.services.clock, press.viewer.services.sessions, schedule, press.viewer.actor.by
+    )
     word = CANCELLED.format(id=schedule.id)
     return success_result(Reason.CHECKBACK_CANCELLED, schedule, word, await list_page(press.viewer, word))
 
@@ -177,7 +187,10 @@ async def on_run_missed(
     if not (missed := await this_cards.filter(status=Firing.MISSED).order_by("-id").first()):
         return unknown_card()
     schedule = await Schedule.get(id=action.schedule_id)
-    if click.open_id not in (services.identity.owner, schedule.created_for):
+    is_for_admin = is_owner_or_admin(services, click.open_id) and await admins_may_run(
+        services.settings, services.identity, Creator.of(schedule)
+    )
+    if not (is_for_admin or click.open_id in (services.identity.owner, schedule.created_for)):
         return not_a_responder(NOT_YOURS)
     if made_up := await runs.filter(id__gt=missed.id, trigger="manual").order_by("id").first():
         return repeat_result(ALREADY_STARTED, _missed_card(schedule, missed, made_up))

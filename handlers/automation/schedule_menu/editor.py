@@ -101,7 +101,7 @@ async def save_edit(tx: Transaction, press: MenuClick, action: SaveEdit) -> Clic
         )
         return _refused(card, Reason.SCHEDULE_FORM_STALE)
     try:
-        await manager.update(tx, viewer.services, schedule, submission.draft(tx, form))
+        await manager.update(tx, viewer.services, schedule, submission.draft(tx, form), viewer.actor.by)
     except Refusal as refusal:
         return _refused(_card(submission, form, action, problem_of(refusal, form), action.editor))
     await press.remember(tx, action, schedule.id)

@@ -28,13 +28,17 @@ from cards.kit.components import Card
 from cards.kit.lists import Paging
 from cards.kit.text import DisplayText, one_line
 from core.address import Address
+from core.errors import Forbidden
 from core.language import LocalizedText
 from handlers.access.actors import Actor
+from handlers.access.admin_rights import admins_may_run
+from handlers.access.creators import Creator
 from handlers.automation.gates.state import last_check
 from handlers.automation.schedules import manager
 from handlers.automation.schedules.records import run_record, schedule_view
 from handlers.automation.schedules.settings import CHECKBACK, ORIGIN, SchedulePlan
-from handlers.base.directory import find_chat, find_person, with_known_chat
+from handlers.base.admins import is_owner_or_admin
+from handlers.base.directory import find_chat, find_person, private_chat_with, with_known_chat
 from handlers.base.services import Services
 from handlers.delivery.connection_sender import label_of
 from scheduler.durations import format_duration
@@ -51,17 +55,17 @@ class Viewer:
     address: Address
     at: MenuContext
     """The context that the buttons of the page being drawn will carry."""
+    owners_chat: str | None = None
+    """For an admin, the owner's private chat, whose schedules they do not see. None for anyone else."""
 
     @classmethod
     async def of(cls, services: Services, open_id: str, address: Address, at: MenuContext) -> "Viewer":
         """Raises `Forbidden` for someone who may manage nothing here."""
-        return cls(
-            services,
-            open_id,
-            await Actor.person(services.settings, services.identity, open_id, address),
-            address,
-            at,
-        )
+        actor = await Actor.person(services.settings, services.identity, open_id, address)
+        owner = services.identity.owner
+        if owner and open_id != owner and is_owner_or_admin(services, open_id):
+            return cls(services, open_id, actor, address, at, (await private_chat_with(owner)).chat)
+        return cls(services, open_id, actor, address, at)
 
     @property
     def sees_all(self) -> bool:
@@ -71,24 +75,47 @@ class Viewer:
     def is_owner(self) -> bool:
         return self.open_id == self.services.identity.owner
 
-    def check_may_trigger(self, schedule: Schedule) -> None:
+    @property
+    def is_admin(self) -> bool:
+        return self.owners_chat is not None
+
+    async def check_may_trigger(self, schedule: Schedule) -> None:
         """Raises unless the viewer may run or resume the schedule. The owner always may, even in a group."""
-        if not self.is_owner:
+        if self.is_admin:
+            await self.check_may_edit(schedule)
+        elif not self.is_owner:
             self.actor.check_may_trigger(schedule)
+
+    async def check_may_edit(self, schedule: Schedule) -> None:
+        """Raises for an admin, if the schedule has rights that they have not and is not their own."""
+        creator, services = Creator.of(schedule), self.services
+        is_theirs = creator.person == self.open_id and not creator.is_owner
+        if self.is_admin and not (
+            is_theirs or await admins_may_run(services.settings, services.identity, creator)
+        ):
+            raise Forbidden(OWNERS_RIGHTS)
 
     def schedules(self) -> QuerySet[Schedule]:
         """The schedules that the viewer may see.
 
         In a group, those of all its topics: every member can read them, and a command may open a new topic.
+        An admin sees everyone's but the owner's.
         """
+        live = Schedule.filter(deleted_at=None)
+        if self.owners_chat:
+            live = live.filter(for_owner=False).exclude(made_in__startswith=self.owners_chat)
         if self.address.private:
-            return manager.visible_to(self.actor)
+            return live if self.is_admin else manager.visible_to(self.actor)
         chat = self.address.chat
         # A range can use the index, and "0" is the character after "/".
         in_a_topic = Q(made_in__gte=f"{chat}/", made_in__lt=f"{chat}0")
-        return Schedule.filter(Q(made_in=chat) | in_a_topic, deleted_at=None)
+        return live.filter(Q(made_in=chat) | in_a_topic)
 
 
+OWNERS_RIGHTS = LocalizedText(
+    en="It runs with the owner's own files and logins, so only the owner can change or start it.",
+    zh="它能接触所有者自己的文件和登录信息，只有所有者可以修改或运行。",
+)
 SETTING = LocalizedText(en="{name}: {value}", zh="{name}：{value}")
 EXPERT = LABELS["agent"]
 TASK_SETTINGS = {
@@ -195,8 +222,9 @@ async def _address_label(viewer: Viewer, address: Address) -> DisplayText:
         return IN_A_COMMENT
     if address.chat == viewer.address.chat and not address.private:
         return ANOTHER_TOPIC if address.topic not in (None, viewer.address.topic) else THIS_GROUP
-    # Only the owner, in private, is told the names of other chats.
-    chat = await find_chat(address.chat) if viewer.sees_all else None
+    # Only the owner or an admin, in private, is told the names of other chats.
+    is_told = viewer.sees_all or (viewer.is_admin and viewer.address.private)
+    chat = await find_chat(address.chat) if is_told else None
     person = await find_person(chat.peer) if chat and chat.peer else None
     if person and person.name:
         return PRIVATE_CHAT.format(name=one_line(person.name, 40))

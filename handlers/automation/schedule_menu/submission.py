@@ -122,6 +122,8 @@ class Submission:
 
     @classmethod
     async def of(cls, viewer: Viewer, old: Schedule | None = None) -> "Submission":
+        if old:
+            await viewer.check_may_edit(old)
         stored = form_of(viewer.services.settings, viewer.services.workdays, old)
         jobs = await selectable_jobs(viewer.actor, most=MAX_OFFERED_JOBS)
         return cls(viewer, old, jobs, stored if old else ActionChoice("message").made_in(stored))
@@ -196,8 +198,12 @@ class Submission:
 
     @property
     def _keeps_its_rights(self) -> bool:
-        """Whether an edit keeps the schedule's rights: the editor is the owner, or the person whose rights it has."""
-        return self.viewer.is_owner or bool(self.old and Creator.of(self.old).person == self.viewer.open_id)
+        """Whether an edit keeps the schedule's rights: the editor is the owner, an admin, or whose rights it has."""
+        return (
+            self.viewer.is_owner
+            or self.viewer.is_admin
+            or bool(self.old and Creator.of(self.old).person == self.viewer.open_id)
+        )
 
     @property
     def _actor(self) -> Actor:

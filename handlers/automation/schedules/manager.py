@@ -18,6 +18,7 @@ from handlers.automation.gates.state import reset_gate_if_changed
 from handlers.automation.job_binding import find_bindable_job
 from handlers.automation.schedules.draft import ScheduleDraft
 from handlers.automation.schedules.settings import CHECKBACK, SchedulePlan
+from handlers.base.audit import Action, ChangedBy, Values, record_change
 from handlers.base.notices import notify_owner
 from handlers.base.services import Services
 from scheduler.fires import SCHEDULES, Fire, fire_event, rule_of
@@ -60,20 +61,24 @@ async def create(tx: Transaction, services: Services, actor: Actor, draft: Sched
         await find_bindable_job(actor, draft.plan.job_id)
     schedule = Schedule(made_in=made_in, created_at=services.clock.now())
     await _store(tx, services, schedule, draft)
+    await _record(tx, services.clock, actor.by, "created", schedule, after=_recorded(schedule))
     return schedule
 
 
-async def update(tx: Transaction, services: Services, schedule: Schedule, draft: ScheduleDraft) -> None:
+async def update(
+    tx: Transaction, services: Services, schedule: Schedule, draft: ScheduleDraft, by: ChangedBy
+) -> None:
     if draft.next_run_at and schedule.enabled and not schedule.next_run_at and draft.creator.rank < 3:
         await _check_limit(schedule.made_in, draft.type)  # It had ended, and so was not counted.
     if draft.plan.job_id:
         await find_bindable_job(Actor(draft.creator, schedule.made_in), draft.plan.job_id)
     schedule.version += 1
-    before = SchedulePlan.of(schedule)
+    before, recorded = SchedulePlan.of(schedule), _recorded(schedule)
     await reset_gate_if_changed(tx, schedule, before.gate, draft.plan.gate)
     if _session_key(before, schedule.origin) != _session_key(draft.plan, draft.origin):
         schedule.session_id, schedule.session_since, schedule.runs_in_session = None, None, 0
     await _store(tx, services, schedule, draft)
+    await _record(tx, services.clock, by, "changed", schedule, before=recorded, after=_recorded(schedule))
 
 
 async def set_enabled(
@@ -81,6 +86,7 @@ async def set_enabled(
     clock: Clock,
     workdays: Workdays,
     schedule: Schedule,
+    by: ChangedBy,
     *,
     enabled: bool,
     because: str | None = None,
@@ -97,14 +103,18 @@ async def set_enabled(
             )
         )
     await schedule_rows.set_enabled(tx, schedule, enabled=enabled, because=because, next_run_at=following)
+    await _record(tx, clock, by, "resumed" if enabled else "paused", schedule, after={"because": because})
     if not enabled:
         await run_rows.drop_queued(tx, schedule.id, Firing.PAUSED, clock.now())
     tx.signal(SCHEDULES)
 
 
-async def delete(tx: Transaction, clock: Clock, sessions: Sessions, schedule: Schedule) -> None:
+async def delete(
+    tx: Transaction, clock: Clock, sessions: Sessions, schedule: Schedule, by: ChangedBy
+) -> None:
     """Marks a schedule as deleted. The row stays, so that its past runs can still be explained."""
     now = clock.now()
+    await _record(tx, clock, by, "removed", schedule, before=_recorded(schedule))
     await schedule_rows.mark_deleted(tx, schedule, now)
     await run_rows.drop_queued(tx, schedule.id, Firing.DELETED, now)
     withdrawn = await sessions.mailbox.withdraw_fires(tx, schedule.id)
@@ -142,6 +152,34 @@ async def warn_of_calendar(
     if (warning := caveat(rule, now)) and await facts.get(key, str) is None:
         await facts.set(tx, key, warning.en)
         await notify_owner(tx, services, "calendar", CALENDAR_ENDS, warning)
+
+
+def _recorded(schedule: Schedule) -> dict[str, object]:
+    targets = [target.name for target in SchedulePlan.of(schedule).targets]
+    described = {
+        "name": schedule.name,
+        "type": schedule.type,
+        "when": schedule.spec,
+        "timezone": schedule.timezone,
+    }
+    return described | {"chat": schedule.origin.chat} | schedule.plan | {"targets": targets or None}
+
+
+async def _record(
+    tx: Transaction,
+    clock: Clock,
+    by: ChangedBy,
+    action: Action,
+    schedule: Schedule,
+    *,
+    before: Values | None = None,
+    after: Values | None = None,
+) -> None:
+    """A checkback is left out: it is an agent's own timer, and part of its work."""
+    if schedule.type != CHECKBACK:
+        await record_change(
+            tx, clock, by, "schedule", action, f"#{schedule.id} {schedule.name}", before=before, after=after
+        )
 
 
 def _session_key(plan: SchedulePlan, origin: Address) -> tuple[object, ...]:

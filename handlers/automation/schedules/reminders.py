@@ -147,7 +147,7 @@ async def cancel(
             raise Refusal(f"`{argument}` names a {what}, not a {kind}: use {tool}.")
         is_pending = not schedule.deleted_at and (schedule.next_run_at is not None or not schedule.enabled)
         if is_pending:
-            await manager.delete(tx, services.clock, services.sessions, schedule)
+            await manager.delete(tx, services.clock, services.sessions, schedule, actor.by)
         return Deleted(deleted=is_pending, id=str(schedule.id)).model_dump_json()
 
     return Deleted.model_validate_json(await services.database.write_once(caller.key, delete))

@@ -24,6 +24,7 @@ from handlers.agents.silence import final_text
 from handlers.automation.schedules import manager
 from handlers.automation.schedules.records import offer_to_run
 from handlers.automation.schedules.settings import CHECKBACK, NOTICES, REMINDER, SchedulePlan, is_silence
+from handlers.base.audit import BY_SERVER
 from handlers.base.content import StoredFile
 from handlers.base.directory import with_known_chat
 from handlers.base.metrics import count
@@ -272,6 +273,7 @@ async def report_failure(
             services.clock,
             services.workdays,
             schedule,
+            BY_SERVER,
             enabled=False,
             because=because.in_language(services.settings.lang),
         )

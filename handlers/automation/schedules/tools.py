@@ -27,6 +27,7 @@ from handlers.automation.schedules.records import (
     schedule_record,
 )
 from handlers.automation.schedules.settings import CHECKBACK, ScheduleSettings
+from handlers.base.audit import ChangedBy
 from handlers.base.identity import Identity
 from handlers.base.paging import Paged
 from handlers.base.services import Services
@@ -146,7 +147,7 @@ async def update_as_of(
     async def update(tx: Transaction, schedule: Schedule) -> None:
         if schedule.version != old.version or version not in (None, old.version):
             raise Refusal("Someone else has just changed it: read it back, and try again.")
-        await manager.update(tx, services, schedule, drafted)
+        await manager.update(tx, services, schedule, drafted, actor.by)
 
     return await record_with_execution(
         services,
@@ -164,7 +165,9 @@ async def schedule_set_enabled(
     async def set_enabled(tx: Transaction, found: Schedule) -> None:
         if arguments.enabled and not found.enabled:
             actor.check_may_trigger(found)
-        await manager.set_enabled(tx, services.clock, services.workdays, found, enabled=arguments.enabled)
+        await manager.set_enabled(
+            tx, services.clock, services.workdays, found, actor.by, enabled=arguments.enabled
+        )
 
     schedule = await _change(
         services.database, services.sessions, services.identity, caller, arguments, set_enabled
@@ -186,7 +189,7 @@ async def schedule_delete(services: Services, caller: Caller, arguments: Schedul
         services.identity,
         caller,
         arguments,
-        lambda tx, found: manager.delete(tx, services.clock, services.sessions, found),
+        lambda tx, found: manager.delete(tx, services.clock, services.sessions, found, ChangedBy.of(caller)),
     )
     return Deleted(deleted=True, schedule_id=str(schedule.id), note=await running_note(schedule))
 
