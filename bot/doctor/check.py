@@ -2,9 +2,10 @@
 
 import asyncio
 import logging
+from collections import Counter
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import Any
 
@@ -20,6 +21,7 @@ from core.language import Language, LocalizedText
 from core.secret_store import SecretStore
 from feishu.client import AppInfo, FeishuClient, ScopeGrants
 from feishu.errors import FeishuError
+from feishu.quota import CallKind
 from handlers.admin.status import Status
 
 log = logging.getLogger(__name__)
@@ -111,6 +113,10 @@ class CheckContext:
     status: Status | None = None
     """None unless a server runs and answers."""
     server_error: Refusal | None = None
+    prompts_agents: bool = False
+    """Whether a coding agent is also prompted, which spends some of its allowance."""
+    calls: Counter[CallKind] = field(default_factory=Counter)
+    """Those made through `feishu`, as the quota counts them."""
 
     @property
     def secrets(self) -> SecretStore:
@@ -162,6 +168,7 @@ async def open_check_context(
         on_call=on_call,
         accounts_url=settings.accounts_url,
     )
+    feishu.transport.meter.count = lambda kind: exam.calls.update([kind])
     async with feishu:
         await _consult_feishu(exam, feishu)
         yield exam

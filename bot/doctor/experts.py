@@ -55,6 +55,7 @@ _MAKE_WORKSPACE = LocalizedText(
 _STARTS = LocalizedText(
     en="It starts and opens a session. No prompt was sent.", zh="可以启动并建立会话。没有发送提示词。"
 )
+_ANSWERS = LocalizedText(en="It starts and answers a prompt.", zh="可以启动，也能回答提问。")
 _IGNORES = LocalizedText(
     en="It starts, but ignores a setting: {detail}", zh="可以启动，但忽略了设置：{detail}"
 )
@@ -150,7 +151,13 @@ async def _try_agent(
     try:
         async with exam.clock.timeout(HANDSHAKE_SECONDS):
             remarks = await check_handshake(
-                expert, runtime, Path(scratch.name), exam.secrets, exam.clock, isolation
+                expert,
+                runtime,
+                Path(scratch.name),
+                exam.secrets,
+                exam.clock,
+                isolation,
+                prompts=exam.prompts_agents,
             )
     except TimeoutError:
         return subject.failed(_TOO_SLOW.format(seconds=HANDSHAKE_SECONDS), _RUN_BY_HAND)
@@ -159,4 +166,4 @@ async def _try_agent(
     if remarks:
         detail = "; ".join(remark.detail for remark in remarks)
         return subject.warning(_IGNORES.format(detail=detail), _CORRECT_SETTING.format(path=exam.home.config))
-    return subject.ok(_STARTS)
+    return subject.ok(_ANSWERS if exam.prompts_agents else _STARTS)

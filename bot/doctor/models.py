@@ -2,9 +2,10 @@
 
 import asyncio
 import importlib
+from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from bot.doctor.check import CheckContext, Finding, Subject
+from bot.doctor.check import CheckContext, CheckStatus, Finding, Subject
 from core.config.tool_groups import WorkspaceAccess
 from core.experts import Expert, Runtime
 from core.language import LocalizedText
@@ -45,11 +46,13 @@ _TRUNCATED = LocalizedText(
     zh="请求约有 {fixed:,} 个 token，它只读了 {counted:,} 个，上下文窗口可能太小。",
 )
 _ENLARGE = LocalizedText(
-    en="Use a window of 64,000 tokens, and the same context_tokens. For Ollama, start it with "
+    en="Use a model with a window of 64,000 tokens. For Ollama, set the context length in its app, or start it with "
     "OLLAMA_CONTEXT_LENGTH=64000. Fewer workspace_tools also need less room.",
-    zh="请把窗口和 context_tokens 都设为 64000。Ollama 请用 OLLAMA_CONTEXT_LENGTH=64000 启动。"
-    "减少 workspace_tools 也能节省空间。",
+    zh="请使用窗口有 64000 个 token 的模型。Ollama 可在应用的设置里调整上下文长度，"
+    "或用 OLLAMA_CONTEXT_LENGTH=64000 启动。减少 workspace_tools 也能节省空间。",
 )
+_NO_CREDIT = LocalizedText(en="The account at {host} has no credit left.", zh="{host} 的账户余额不足。")
+_TOP_UP = LocalizedText(en="Top it up, or choose another provider.", zh="请充值，或换一家模型服务。")
 _SMALLER_THAN_SET = LocalizedText(
     en="Its context window is {window:,} tokens, but context_tokens is {setting:,}, "
     "so a long conversation will not fit.",
@@ -68,12 +71,24 @@ _REMOVE_EFFORT = LocalizedText(
 )
 
 
+@dataclass(frozen=True, kw_only=True)
+class WrongContextTokens(Finding):
+    """The model works, once `context_tokens` is the window that its endpoint states."""
+
+    window: int
+
+
+class OllamaWindowTooSmall(Finding):
+    """Ollama has loaded the model with too small a window."""
+
+
 async def check_model(exam: CheckContext, subject: Subject, expert: Expert, runtime: Runtime) -> Finding:
     """Raises `AgentFailure` if the model gives no answer."""
     # The tools bring in the whole server, which is slow to import.
     await asyncio.to_thread(importlib.import_module, "bot.host_factory")
     from bot.host_factory import offered_tools
     from sessions.runtimes.model.endpoint import EndpointCredentials
+    from sessions.runtimes.model.failures import NoCredit
     from sessions.runtimes.model.probe import try_model
 
     access = await EndpointCredentials.to(runtime, exam.secrets)
@@ -83,6 +98,8 @@ async def check_model(exam: CheckContext, subject: Subject, expert: Expert, runt
             trial = await try_model(access, expert, tools)
     except TimeoutError:
         return subject.failed(_TOO_SLOW.format(host=access.host, seconds=MODEL_SECONDS), _CHECK_URL)
+    except NoCredit:
+        return subject.failed(_NO_CREDIT.format(host=access.host), _TOP_UP)
     if finding := _window_finding(exam, subject, expert, trial):
         return finding
     if trial.ignores_effort:
@@ -101,14 +118,19 @@ def _window_finding(
     setting = exam.settings.runtimes[expert.runtime].context_tokens
     no_room = _NO_ROOM.format(fixed=fixed)
     if window and TokenBudget.within(window, fixed=fixed).is_exhausted:
-        return subject.failed(_WINDOW_IS.format(problem=no_room, window=window), _ENLARGE)
+        kind = OllamaWindowTooSmall if trial.is_ollama else Finding
+        return kind(subject, CheckStatus.FAILED, _WINDOW_IS.format(problem=no_room, window=window), _ENLARGE)
     if trial.overflowed:
         return subject.failed(no_room, _ENLARGE)
+    fix = _SET_WINDOW.format(window=window or 64_000, runtime=expert.runtime, path=exam.home.config)
     if TokenBudget.within(setting, fixed=fixed).is_exhausted:
-        return subject.failed(_SETTING_IS.format(problem=no_room, window=setting), _ENLARGE)
+        problem = _SETTING_IS.format(problem=no_room, window=setting)
+        if window:
+            return WrongContextTokens(subject, CheckStatus.FAILED, problem, fix, window=window)
+        return subject.failed(problem, fix)
     if trial.seems_truncated:  # Only a warning, since a gateway may count wrongly.
         return subject.warning(_TRUNCATED.format(counted=trial.counted_tokens, fixed=fixed), _ENLARGE)
     if window and window < setting:
-        fix = _SET_WINDOW.format(window=window, runtime=expert.runtime, path=exam.home.config)
-        return subject.warning(_SMALLER_THAN_SET.format(window=window, setting=setting), fix)
+        problem = _SMALLER_THAN_SET.format(window=window, setting=setting)
+        return WrongContextTokens(subject, CheckStatus.WARNING, problem, fix, window=window)
     return None

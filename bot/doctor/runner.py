@@ -21,6 +21,7 @@ from bot.doctor.live import LIVE, live_test
 from bot.doctor.service import check_connection, check_owner, check_server, check_watch_expert
 from bot.doctor.settings import SETTINGS, check_settings, check_time_zone
 from bot.doctor.subscriptions import check_subscriptions
+from bot.doctor.transcription import check_transcription
 from core.clock import Clock
 from core.config.loader import default_language, load_settings
 from core.config.settings import Settings
@@ -44,12 +45,20 @@ CHECKS: list[Check] = [
     check_confinement,
     check_hosted_experts,
     check_exposed_experts,
+    check_transcription,
     check_connections,
     check_queries,
     check_variables,
 ]
 
-_NOT_NEEDED_FOR_LIVE = ("confinement.", "experts.", "connections.", "queries.", "server.variables")
+_NOT_NEEDED_FOR_LIVE = (
+    "confinement.",
+    "experts.",
+    "transcription",
+    "connections.",
+    "queries.",
+    "server.variables",
+)
 """The checks, by the start of their keys, whose failure does not prevent the live test."""
 
 _CORRECT_IT = LocalizedText(en="Correct that, and run doctor again.", zh="请更正后重新运行 doctor。")

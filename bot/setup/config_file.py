@@ -6,6 +6,7 @@ import os
 import tempfile
 from collections.abc import Mapping
 from pathlib import Path
+from typing import Any
 
 import tomlkit
 from tomlkit.items import Comment, InlineTable, Item, Key
@@ -150,7 +151,7 @@ def save(home: Home, values: Mapping[str, object], language: Language, *, overwr
 
 
 def add_tables(
-    home: Home, tables: Mapping[str, Mapping[str, Mapping[str, str]]], values: Mapping[str, object]
+    home: Home, tables: Mapping[str, Mapping[str, Mapping[str, object]]], values: Mapping[str, object]
 ) -> None:
     """Adds tables such as `experts.NAME` and sets top-level keys, provided that the result is valid."""
     document, appended = tomlkit.parse(ConfigFile.read(home.config).text), ""
@@ -161,7 +162,18 @@ def add_tables(
             # As text, since tomlkit would put a table among dotted keys, where it takes in the lines below it.
             appended += "\n" + tomlkit.dumps({section: named})
     text = document.as_string().rstrip("\n") + "\n" + appended
-    file = with_values(ConfigFile.parse(home.config, text), values)
+    _write_if_valid(home, with_values(ConfigFile.parse(home.config, text), values))
+
+
+def change_key(home: Home, path: tuple[str, str, str], value: object) -> None:
+    """Sets a key of a table that the file has, such as `experts.NAME.model`."""
+    document: Any = tomlkit.parse(ConfigFile.read(home.config).text)
+    section, name, key = path
+    document[section][name][key] = value
+    _write_if_valid(home, ConfigFile.parse(home.config, document.as_string()))
+
+
+def _write_if_valid(home: Home, file: ConfigFile) -> None:
     settings_from(Settings, file, {})
     try:
         write_private(home.config.resolve(), file.text)

@@ -1,20 +1,16 @@
 """Asks who should answer, tries it, and writes that expert into config.toml."""
 
 import itertools
-from collections.abc import Collection
+from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
 
-import typer
-
 from bot.cli.mcp import ClientKind, print_client_config
-from bot.doctor.check import CheckContext, CheckStatus
-from bot.doctor.experts import check_expert
-from bot.process.interrupts import run_until_interrupted
 from bot.setup import coding_agents
-from bot.setup.config_file import add_tables
+from bot.setup.config_file import add_tables, change_key
 from bot.setup.providers import ask_for_model
 from bot.setup.terminal import Terminal
-from core.clock import Clock
+from bot.setup.trial import Candidate, try_out
 from core.config.loader import load_settings
 from core.config.settings import Settings
 from core.errors import Refusal
@@ -49,15 +45,6 @@ _NOT_CREATED = LocalizedText(en="Cannot create {path} ({cause}).", zh="无法创
 _AS_DEFAULT = LocalizedText(
     en="Should {name} answer by default, in place of {old}?", zh="要用 {name} 代替 {old} 作为默认专家吗？"
 )
-_TRYING = LocalizedText(en="Trying {name}…", zh="正在试用 {name}…")
-_WHAT_NOW = LocalizedText(en="What now?", zh="接下来怎么做？")
-_AFTER_A_FAILURE = {
-    "again": LocalizedText(
-        en="Try again, once you have put that right in another terminal", zh="在另一个终端里解决后重试"
-    ),
-    ANOTHER: LocalizedText(en="Choose again who should answer", zh="重新选择由谁回答"),
-    "anyway": LocalizedText(en="Use it anyway", zh="仍然使用它"),
-}
 _ADDED = LocalizedText(en="Added the expert {name} to {path}.", zh="已将专家 {name} 写入 {path}。")
 
 
@@ -81,30 +68,29 @@ def choose_expert(home: Home, terminal: Terminal, *, may_keep: bool) -> str | No
             return WATCH
         name = None
         if choice == "keep":
-            if _is_accepted(home, terminal, settings, settings.owners_expert):
-                name = settings.owners_expert
+            name = _keep(home, terminal, settings)
         elif choice == MODEL:
             name = _add_model(home, terminal, settings)
         else:
             preset = terminal.pick(_WHICH_AGENT, absent) if choice == ANOTHER else choice
             if coding_agents.ensure_runnable(terminal, settings, preset):
-                name = _add(home, terminal, settings, preset, {"runtime": preset}, {})
+                wanted = Candidate(preset, Expert(runtime=preset), settings.runtimes[preset])
+                name = _add(home, terminal, settings, wanted)
         if name:
             return name
 
 
-def _is_accepted(home: Home, terminal: Terminal, settings: Settings, name: str) -> bool:
-    """Tries an expert as doctor does. If it fails, the person decides whether it is used."""
-    if settings.runtimes[settings.experts[name].runtime].kind == "watch":
-        return True
-    while True:
-        terminal.say(_TRYING.format(name=name))
-        finding = run_until_interrupted(check_expert(CheckContext(settings, home, Clock()), settings, name))
-        typer.echo(finding.to_text(terminal.language))
-        if finding.verdict != CheckStatus.FAILED:
-            return True
-        if (choice := terminal.pick(_WHAT_NOW, _AFTER_A_FAILURE)) != "again":
-            return choice == "anyway"
+def _keep(home: Home, terminal: Terminal, settings: Settings) -> str | None:
+    name = settings.owners_expert
+    expert = settings.experts[name]
+    runtime = settings.runtimes[expert.runtime]
+    if not (tried := try_out(home, terminal, settings, Candidate(name, expert, runtime))):
+        return None
+    if tried.expert != expert:
+        change_key(home, ("experts", name, "model"), tried.expert.model)
+    if tried.runtime != runtime:
+        change_key(home, ("runtimes", expert.runtime, "context_tokens"), tried.runtime.context_tokens)
+    return name
 
 
 def _clients() -> dict[str, str]:
@@ -116,41 +102,28 @@ def _add_model(home: Home, terminal: Terminal, settings: Settings) -> str | None
     table = {"kind": "model", "base_url": model.provider.base_url}
     if model.has_key:
         table["api_key_env"] = model.provider.key_variable
-    same = (name for name, one in settings.runtimes.items() if one.model_dump(include=set(table)) == table)
-    runtime = next(same, None) or _unused(model.provider.name, settings.runtimes)
-    new_runtimes = {} if runtime in settings.runtimes else {runtime: table}
-    return _add(
-        home, terminal, settings, "assistant", {"runtime": runtime, "model": model.name}, new_runtimes
-    )
+    expert = Expert(runtime=model.provider.name, model=model.name)
+    same = (one for one in settings.runtimes.values() if one.model_dump(include=set(table)) == table)
+    runtime = next(same, None) or Runtime.model_validate(table)
+    return _add(home, terminal, settings, Candidate("assistant", expert, runtime))
 
 
-def _add(
-    home: Home,
-    terminal: Terminal,
-    settings: Settings,
-    stem: str,
-    table: dict[str, str],
-    runtimes: dict[str, dict[str, str]],
-) -> str | None:
+def _add(home: Home, terminal: Terminal, settings: Settings, wanted: Candidate) -> str | None:
     """Returns the expert's name. None if it failed its trial, and was not saved."""
-    if folder := _ask_for_folder(home, terminal, settings, Expert(runtime=table["runtime"])):
-        table = table | {"workspace": str(folder)}
-    expert = Expert.model_validate(table)
-    same = (name for name, one in settings.experts.items() if one == expert)
-    name, old = next(same, None) or _unused(stem, settings.experts), settings.owners_expert
-    new_runtimes = {key: Runtime.model_validate(one) for key, one in runtimes.items()}
-    update = {
-        "runtimes": {**settings.runtimes, **new_runtimes},
-        "experts": {**settings.experts, name: expert},
-    }
-    if not _is_accepted(home, terminal, settings.model_copy(update=update), name):
+    if folder := _ask_for_folder(home, terminal, settings, wanted.expert):
+        wanted = replace(wanted, expert=wanted.expert.model_copy(update={"workspace": str(folder)}))
+    if not (tried := try_out(home, terminal, settings, wanted)):
         return None
+    runtime = _name_for(tried.runtime, tried.expert.runtime, settings.runtimes)
+    expert = tried.expert.model_copy(update={"runtime": runtime})
+    name, old = _name_for(expert, tried.name, settings.experts), settings.owners_expert
     is_first = all(one.runtime == WATCH for one in settings.experts.values())
     is_default = is_first or name == old or terminal.confirm(_AS_DEFAULT.format(name=name, old=old))
     values: dict[str, object] = {"default_expert": name} if is_default else {}
     if is_default and (settings.allow_users or settings.private_chats == "everyone"):
         values["guest_expert"] = settings.guests_expert  # Guests keep the expert that they were given.
-    experts = {} if name in settings.experts else {name: table}
+    runtimes = {} if runtime in settings.runtimes else {runtime: _table(tried.runtime)}
+    experts = {} if name in settings.experts else {name: _table(expert)}
     add_tables(home, {"runtimes": runtimes, "experts": experts}, values)
     terminal.say(_ADDED.format(name=name, path=home.config))
     return name
@@ -174,6 +147,14 @@ def _ask_for_folder(home: Home, terminal: Terminal, settings: Settings, expert: 
     return None
 
 
-def _unused(stem: str, taken: Collection[str]) -> str:
+def _table(one: Expert | Runtime) -> dict[str, object]:
+    return one.model_dump(mode="json", exclude_unset=True)
+
+
+def _name_for(one: Expert | Runtime, stem: str, taken: Mapping[str, Expert | Runtime]) -> str:
+    """The name under which the same is set up already, else a free one."""
+    same = [name for name, other in taken.items() if other == one]
+    if same:
+        return stem if stem in same else same[0]
     names = itertools.chain([stem], (f"{stem}-{number}" for number in itertools.count(2)))
     return next(name for name in names if name not in taken)

@@ -1,7 +1,7 @@
 """Asks for a model: its provider, its key, and its name from the provider's own list."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from urllib.parse import urlsplit
 
 from bot.cli.secret import cleaned_key
@@ -31,7 +31,7 @@ class Provider:
 
 
 PROVIDERS = (
-    Provider("deepseek", "DeepSeek", "https://api.deepseek.com/v1"),
+    Provider("deepseek", "DeepSeek", "https://api.deepseek.com"),
     Provider(
         "dashscope",
         LocalizedText(en="Alibaba Cloud Model Studio, China (Qwen)", zh="阿里云百炼（通义千问）"),
@@ -98,6 +98,14 @@ _UNREACHABLE = LocalizedText(
     zh="无法连接 {host}，请检查地址、网络和代理。",
 )
 _STORED = LocalizedText(en="The key is stored as {name}, in {path}.", zh="密钥已保存为 {name}，位于 {path}。")
+_START_OLLAMA = LocalizedText(
+    en="Ollama does not answer at {host}. Open its app, or run `ollama serve`.",
+    zh="{host} 上的 Ollama 没有响应。请打开它的应用，或运行 `ollama serve`。",
+)
+_PULL_ONE = LocalizedText(
+    en="Ollama has no model yet. Get one that calls tools, with `ollama pull NAME`.",
+    zh="Ollama 里还没有模型。请用 `ollama pull 模型名` 下载一个支持工具调用的模型。",
+)
 _UNLISTED = LocalizedText(
     en="{host} lists no models. The model's name", zh="{host} 没有提供模型列表。请输入模型名称"
 )
@@ -125,10 +133,13 @@ def ask_for_model(terminal: Terminal, secrets: SecretStore) -> ChosenModel:
         picked = terminal.pick(_WHICH_PROVIDER, options)
         provider = next((one for one in PROVIDERS if one.name == picked), None) or _ask_for_url(terminal)
         host = urlsplit(provider.base_url).netloc
-        if found := _key_and_models(terminal, provider, host, secrets):
+        if not (found := _key_and_models(terminal, provider, host, secrets)):
+            terminal.say((_START_OLLAMA if picked == "ollama" else _UNREACHABLE).format(host=host))
+            continue
+        provider, key, models = found
+        if models or picked != "ollama":
             break
-        terminal.say(_UNREACHABLE.format(host=host))
-    key, models = found
+        terminal.say(_PULL_ONE)
     if key:
         secrets.set(provider.key_variable, key)
         terminal.say(_STORED.format(name=provider.key_variable, path=secrets.path))
@@ -139,6 +150,8 @@ def ask_for_model(terminal: Terminal, secrets: SecretStore) -> ChosenModel:
 def _ask_for_url(terminal: Terminal) -> Provider:
     while True:
         url = terminal.ask(_BASE_URL).strip(PASTED_AROUND).rstrip("/").removesuffix("/chat/completions")
+        if "://" not in url and re.match(r"localhost|[\w-]+\.", url):
+            url = ("http://" if re.match(r"(localhost|127\.[\d.]+)(:|/|$)", url) else "https://") + url
         if found := re.fullmatch(r"https?://([\w.:\[\]-]+)(/[^\s?#]*)?", url, re.ASCII | re.IGNORECASE):
             return Provider(re.sub(r"\W+", "-", found[1]).strip("-").lower(), "", url, needs_key=None)
         terminal.say(_BAD_URL)
@@ -146,23 +159,35 @@ def _ask_for_url(terminal: Terminal) -> Provider:
 
 def _key_and_models(
     terminal: Terminal, provider: Provider, host: str, secrets: SecretStore
-) -> tuple[str | None, list[str]] | None:
-    """Asks until the provider takes a key. None if it cannot be reached."""
-    # Their libraries are slow to import.
+) -> tuple[Provider, str | None, list[str]] | None:
+    """Asks until the provider takes a key. None if it cannot be reached. An address may gain its `/v1`."""
+    asks = provider.needs_key is not False
+    guesses = [provider]
+    if not (urlsplit(provider.base_url).path or provider in PROVIDERS):
+        guesses.append(replace(provider, base_url=f"{provider.base_url}/v1"))
+    while True:
+        key = _ask_for_key(terminal, provider, secrets.values().get(provider.key_variable)) if asks else None
+        for guess in guesses:
+            try:
+                return guess, key, _models_of(guess, key)
+            except AgentFailure as failure:
+                if failure.fault == Fault.UNREACHABLE:
+                    return None
+                if failure.fault == Fault.NOT_LOGGED_IN:
+                    break
+        else:
+            return provider, key, []
+        terminal.say(_KEY_REFUSED.format(host=host))
+        asks = True
+
+
+def _models_of(provider: Provider, key: str | None) -> list[str]:
+    # These take seconds to import. Before the hidden prompt, a key that was pasted meanwhile would be shown.
     from sessions.runtimes.model.endpoint import EndpointCredentials
     from sessions.runtimes.model.probe import list_models
 
-    asks = provider.needs_key is not False
-    while True:
-        key = _ask_for_key(terminal, provider, secrets.values().get(provider.key_variable)) if asks else None
-        access = EndpointCredentials(provider.base_url, provider.key_variable, key)
-        try:
-            return key, [name for name in run_until_interrupted(list_models(access)) if name.isprintable()]
-        except AgentFailure as failure:
-            if failure.fault != Fault.NOT_LOGGED_IN:
-                return None if failure.fault == Fault.UNREACHABLE else (key, [])
-        terminal.say(_KEY_REFUSED.format(host=host))
-        asks = True
+    access = EndpointCredentials(provider.base_url, provider.key_variable, key)
+    return [name for name in run_until_interrupted(list_models(access)) if name.isprintable()]
 
 
 def _ask_for_key(terminal: Terminal, provider: Provider, stored: str | None) -> str | None:

@@ -3,6 +3,7 @@
 import os
 import shutil
 import sys
+from functools import cache
 from itertools import zip_longest
 from pathlib import Path
 
@@ -22,11 +23,16 @@ def qr_lines(url: str) -> list[str]:
     return ["".join(_HALF_BLOCKS[cell] for cell in zip(upper, lower, strict=True)) for upper, lower in pairs]
 
 
+@cache
+def window_for(url: str) -> tuple[int, int]:
+    """The columns and rows that its code needs."""
+    lines = qr_lines(url)
+    return len(lines[0]), len(lines) + LINES_BELOW
+
+
 def fits(url: str) -> bool:
-    lines, window = qr_lines(url), shutil.get_terminal_size()
-    return not sys.stdout.isatty() or (
-        len(lines[0]) <= window.columns and len(lines) + LINES_BELOW <= window.lines
-    )
+    (columns, rows), window = window_for(url), shutil.get_terminal_size()
+    return not sys.stdout.isatty() or (columns <= window.columns and rows <= window.lines)
 
 
 def draw(url: str) -> None:

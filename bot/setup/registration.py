@@ -39,25 +39,30 @@ BEGIN = {
 POLL_SECONDS, CODE_SECONDS = 5, 600
 """Defaults for the poll interval and the QR code's lifetime, if Feishu's answer does not give them."""
 SLOW_DOWN_SECONDS = 5
+RESIZE_SECONDS = 0.3
 
 PENDING_FILE = "setup-scan"
 """Holds the device code until the new app is saved, so that an app confirmed after an interruption is not lost."""
 PICTURE_FILE = "setup-code.png"
 
 _NEW_APP = LocalizedText(
-    en="\nFeishu's template adds scopes to ours, such as editing documents: the page\nlists them all."
+    en="\nThe platform's template adds scopes to ours, such as editing documents: the\npage lists them all."
     " In a browser, use this link:\n{url}",
-    zh="\n飞书的模板会附带一些权限（例如编辑文档），确认页会全部列出。\n"
+    zh="\n平台的模板会附带一些权限（例如编辑文档），确认页会全部列出。\n"
     "也可以在浏览器里打开这个链接：\n{url}",
 )
-_OWNERSHIP = LocalizedText(en="Whoever confirms becomes the bot's owner.", zh="扫码人将成为机器人的所有者。")
+_OWNERSHIP = LocalizedText(
+    en="Whoever confirms becomes the bot's owner. The link for a browser is above.",
+    zh="扫码人将成为机器人的所有者。也可以用浏览器打开上方的链接。",
+)
 _MORE_SCOPES = LocalizedText(
     en="\nOpen this link in a browser as the app's owner, or scan its code:\n{url}",
     zh="\n请以应用所有者的身份，在浏览器里打开这个链接，或扫描它的二维码：\n{url}",
 )
 _OPENED = LocalizedText(en="Its code has been opened as a picture: {path}", zh="二维码已用图片打开：{path}")
 _IN_A_FILE = LocalizedText(
-    en="Its code is too large for this window, and is in {path}", zh="窗口放不下二维码，已保存为图片：{path}"
+    en="Its code is saved as {path}\nIt appears here if you enlarge or zoom out this window to {columns} by {rows}.",
+    zh="二维码已保存为图片：{path}\n把窗口放大（或缩小字体）到 {columns} 列 {rows} 行，二维码就会显示在这里。",
 )
 _WAITING = LocalizedText(
     en="Scan it with {brand} and confirm, within {minutes} minutes. Ctrl-C cancels.",
@@ -206,28 +211,47 @@ class _Scan:
         if not self._app_id:
             await asyncio.to_thread(write_private, pending, code["device_code"])
         lifetime = code.get("expires_in") or code.get("expire_in") or CODE_SECONDS
-        await asyncio.to_thread(self._show, page_for(code, self._settings, self._chosen_brand))
+        page = page_for(code, self._settings, self._chosen_brand)
+        link = link_for(page, self._settings, self._app_id)
+        waiting = _WAITING.format(brand=_BRAND_NAMES[self._chosen_brand], minutes=round(lifetime / 60))
+        is_shown = await asyncio.to_thread(self._show, link, short_link_for(page))
         if not self._app_id:
             self._terminal.say(_OWNERSHIP)
-        self._terminal.say(
-            _WAITING.format(brand=_BRAND_NAMES[self._chosen_brand], minutes=round(lifetime / 60))
-        )
-        return await self._wait_for_scan(code["device_code"], code.get("interval", POLL_SECONDS), lifetime)
+        self._terminal.say(waiting)
+        drawing = None if is_shown else asyncio.create_task(self._draw_once_it_fits(link, waiting))
+        try:
+            return await self._wait_for_scan(
+                code["device_code"], code.get("interval", POLL_SECONDS), lifetime
+            )
+        finally:
+            if drawing:
+                drawing.cancel()
 
-    def _show(self, page: str) -> None:
-        link, short = link_for(page, self._settings, self._app_id), short_link_for(page)
+    def _show(self, link: str, short: str) -> bool:
+        """Returns whether a code is now in front of the person."""
         self._terminal.say((_MORE_SCOPES if self._app_id else _NEW_APP).format(url=link))
         picture = self._home.path / PICTURE_FILE
         if qr_code.fits(link):
             qr_code.draw(link)
-            return
+            return True
         qr_code.save_picture(link, picture)
         if qr_code.has_desktop() and typer.launch(str(picture)) == 0:
             self._terminal.say(_OPENED.format(path=picture))
-        elif not self._app_id and qr_code.fits(short):
+            return True
+        if not self._app_id and qr_code.fits(short):
             qr_code.draw(short)
-        else:
-            self._terminal.say(_IN_A_FILE.format(path=picture))
+            return True
+        columns, rows = qr_code.window_for(link)
+        self._terminal.say(_IN_A_FILE.format(path=picture, columns=columns, rows=rows))
+        return False
+
+    async def _draw_once_it_fits(self, link: str, caption: LocalizedText) -> None:
+        while True:
+            await asyncio.sleep(RESIZE_SECONDS)
+            if qr_code.fits(link):
+                qr_code.draw(link)
+                self._terminal.say(caption)
+                return
 
     async def _earlier_app(self, pending: Path) -> NewApp | None:
         """The app of an interrupted run's code, if someone has confirmed that."""

@@ -41,7 +41,7 @@ _CARRY_ON = LocalizedText(
     en="{app_id} is connected. Carry on with it?", zh="已连接应用 {app_id}，继续使用它吗？"
 )
 _OFFER_SCAN = LocalizedText(
-    en="\nThe app lacks scopes or events for some features. Add them now, by a link or a scan?",
+    en="\nSome features need scopes or events that the app lacks.\nAdd them now, by a link or a scan?",
     zh="\n应用还缺少部分功能所需的权限或事件。现在通过链接或扫码添加吗？",
 )
 _SKIPPED = LocalizedText(

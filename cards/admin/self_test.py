@@ -22,6 +22,7 @@ DOES_NOTHING = LocalizedText(
     en="This button is part of a self-test, and does nothing.", zh="这是自检用的按钮，点击不会有任何效果。"
 )
 _SAMPLE = LocalizedText(en="Sample ({kind}). Its buttons do nothing.", zh="示例（{kind}），按钮不会生效。")
+_MARK = LocalizedText(en="[Sample] ", zh="【示例】")
 _STEP = LocalizedText(en="Self-test: step {number} of {steps}", zh="自检：第 {number} 步，共 {steps} 步")
 _SKIP = LocalizedText(en="Skip", zh="跳过")
 
@@ -65,4 +66,17 @@ def as_sample(card: Json, kind: str) -> Json:
         return copy
 
     elements = [*map(disarmed, card["body"]["elements"]), Note(_SAMPLE.format(kind=kind)).to_json()]
-    return card | {"body": card["body"] | {"elements": elements}}
+    sample = card | {"body": card["body"] | {"elements": elements}}
+    # A notification shows only these, and "My database is damaged" must not be believed.
+    for part, key in (("header", "title"), ("config", "summary")):
+        if text := card.get(part, {}).get(key):
+            sample[part] = card[part] | {key: _marked(text)}
+    return sample
+
+
+def _marked(text: Json) -> Json:
+    marked = text | {"content": _MARK.en + text["content"]}
+    if by_language := text.get("i18n_content"):
+        marks = {"en_us": _MARK.en, "zh_cn": _MARK.zh}
+        marked["i18n_content"] = {code: marks[code] + words for code, words in by_language.items()}
+    return marked

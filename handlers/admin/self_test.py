@@ -1,6 +1,6 @@
 """The server's side of `doctor --full`, which gets the events that are made for it from here."""
 
-from pydantic import AwareDatetime, Field
+from pydantic import AwareDatetime, Field, NonNegativeInt
 
 from cards.admin.self_test import DOES_NOTHING, SelfTestClick
 from cards.kit.components import toast
@@ -8,6 +8,7 @@ from core.caller import Caller
 from core.operation import Arguments, Result
 from feishu.events import Click, MalformedEvent
 from feishu.messages import Message
+from feishu.quota import CallKind
 from handlers.base.capture import ARRIVALS, Arrival, stored_arrivals
 from handlers.base.feature import ClickResult
 from handlers.base.services import Services
@@ -33,6 +34,11 @@ class Listen(SelfTestRun):
     """How long to wait for another."""
 
 
+class End(SelfTestRun):
+    calls: dict[CallKind, NonNegativeInt] = Field(default_factory=dict)
+    """The test's calls to Feishu by kind, which count towards the month's budget."""
+
+
 class Arrivals(Result):
     arrivals: list[Arrival]
 
@@ -49,9 +55,14 @@ async def self_test_listen(services: Services, caller: Caller, arguments: Listen
     return Arrivals(arrivals=found or [])
 
 
-async def self_test_end(services: Services, caller: Caller, arguments: SelfTestRun) -> Result:
+async def self_test_end(services: Services, caller: Caller, arguments: End) -> Result:
     """End what self_test_listen began."""
-    await services.database.write(lambda tx: services.capture.close(tx, arguments.run))
+
+    async def end(tx: Transaction) -> None:
+        await services.capture.close(tx, arguments.run)
+        await services.usage.add(tx, arguments.calls)
+
+    await services.database.write(end)
     return Result()
 
 

@@ -3,7 +3,7 @@
 import asyncio
 from collections import Counter
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime, timedelta, tzinfo
 
 from core.config.settings import Settings
@@ -115,6 +115,15 @@ class _Tally:
     last_at: datetime
 
 
+async def _add_to_row(tx: Transaction, month: str, kind: str, tally: _Tally) -> None:
+    await tx.change(
+        "INSERT INTO call_count (month, kind, calls, first_at, last_at) VALUES (?, ?, ?, ?, ?)"
+        " ON CONFLICT (month, kind) DO UPDATE SET calls = call_count.calls + excluded.calls,"
+        " last_at = excluded.last_at",
+        *(month, kind, tally.calls, tally.first_at, tally.last_at),
+    )
+
+
 class ApiUsage:
     def __init__(self, database: Database, settings: Settings) -> None:
         self._database = database
@@ -163,16 +172,18 @@ class ApiUsage:
             is_spent=bool(latest and latest[1]),
         )
 
+    async def add(self, tx: Transaction, calls: Mapping[CallKind, int]) -> None:
+        """Stores the calls that another process has just made as this app."""
+        now = self._database.clock.now()
+        for kind, count in calls.items():
+            await _add_to_row(tx, self._name(now), kind.value, _Tally(count, now, now))
+        stored = await self._latest_rows()
+        tx.after_commit(lambda: setattr(self, "_stored", stored))
+
     async def store(self, tx: Transaction) -> None:
         taken = {key: tally.calls for key, tally in self._unstored.items()}
         for (month, kind), calls in taken.items():
-            tally = self._unstored[month, kind]
-            await tx.change(
-                "INSERT INTO call_count (month, kind, calls, first_at, last_at) VALUES (?, ?, ?, ?, ?)"
-                " ON CONFLICT (month, kind) DO UPDATE SET calls = call_count.calls + excluded.calls,"
-                " last_at = excluded.last_at",
-                *(month, kind, calls, tally.first_at, tally.last_at),
-            )
+            await _add_to_row(tx, month, kind, replace(self._unstored[month, kind], calls=calls))
         stored = await self._latest_rows()
 
         def settle() -> None:

@@ -50,6 +50,9 @@ class Screen:
         shown = await self.shows("Ctrl-C")
         return re.findall(r"^http\S+/page/\S+$", shown, re.MULTILINE)[-1], shown
 
+    def resize(self, columns, rows):
+        termios.tcsetwinsize(self._theirs, (rows, columns))
+
     async def status(self):
         return await asyncio.wait_for(self.child.wait(), PATIENCE_SECONDS)
 
@@ -132,7 +135,10 @@ async def test_feishu_and_a_model_over_ssh(larkwatch, feishu):
         feishu.registration.approve(short_code_in(shown, link), feishu.owner)
         await screen.answers(("Add them now", ""))
         assert "im:message.group_msg" not in feishu.scopes
-        feishu.registration.approve((await screen.link())[0], feishu.owner)
+        link, shown = await screen.link()
+        screen.resize(*map(int, re.search(r"window to (\d+) by (\d+)", shown).groups()))
+        assert "\n".join(qr_lines(link)) in re.sub(r"\x1b\[\d+m", "", await screen.shows("Ctrl-C"))
+        feishu.registration.approve(link, feishu.owner)
         await screen.answers(("Decide later", "model"), ("OpenAI's API", "１１"), ("/v1", model.url + "/"))
         await screen.answers(
             ("API key", "a-wrong-key"), ("refused that key", ""), ("refused that key", f"“{KEY}”")
@@ -238,7 +244,11 @@ async def test_an_attached_agent_and_later_a_model_that_guests_do_not_get(larkwa
             ("OpenAI's API", "other"),
             ("/v1", f"http://127.0.0.1:{deaf.getsockname()[1]}/v1"),
         )
-        await screen.answers(("API key", ""), ("cannot be reached", "other"), ("often ends", model.url))
+        await screen.answers(
+            ("API key", ""),
+            ("cannot be reached", "other"),
+            ("often ends", model.url.removeprefix("http://").removesuffix("/v1")),
+        )
         model.models.append("deepseek-chat")
         await screen.answers(("API key", ""), ("Which model", "deepseek-chat"), ("folder", ""))
         await screen.shows("may be retired")

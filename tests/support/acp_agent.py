@@ -47,7 +47,7 @@ rest of the line up to the next directive. They run in order. A prompt without a
 Flags: --no-resume, --no-load, --no-http, --no-images and --no-options (mode, model, effort) take abilities
 away. --login demands a login for any session, --mute never answers, and --forget has lost its sessions.
 With --unmarked, `!spawn` gives its child an empty environment. Sessions are kept under $HOME/.acp-agent.
---no-plan has no plan mode.
+--no-plan has no plan mode. --late-login demands a login only at a prompt.
 --no-list and --no-fork take those methods away, and --list-by-folder refuses a list without a `cwd`. As Codex
 does, it filters a list after paging, and refuses to resume what `begin_in_terminal` holds.
 
@@ -624,6 +624,8 @@ class Agent:
         return self.session.describe()
 
     def prompt(self, params):
+        if "--late-login" in FLAGS:
+            raise Failure(-32000, "Authentication required")
         session, blocks = self.session, params["prompt"]
         is_injected = "--second-prompt" in FLAGS and session.turn_lock.locked()
         if is_injected:

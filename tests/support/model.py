@@ -191,6 +191,8 @@ class ScriptedModel:
         """None for a vendor that lists none."""
         self.lists_loaded = True
         """False for an Ollama behind a gateway, which hides what its own API says."""
+        self.copies = {}
+        """The windows of the models that were made through Ollama's own API."""
         self.requests = []
         self.rejections = []
         """Why requests were turned down for breaking the protocol or a limit."""
@@ -203,6 +205,7 @@ class ScriptedModel:
             app.router.add_post(path, functools.partial(self._complete, wire))
         app.router.add_get("/v1/models", self._list_models)
         app.router.add_get("/api/ps", self._list_loaded)
+        app.router.add_post("/api/create", self._create)
         self._runner = web.AppRunner(app, handler_cancellation=True, shutdown_timeout=0.01, access_log=None)
         await self._runner.setup()
         await web.TCPSite(self._runner, "127.0.0.1", 0, backlog=1024).start()
@@ -234,10 +237,24 @@ class ScriptedModel:
     async def _list_loaded(self, http):
         if not self.ollama:
             raise web.HTTPNotFound
-        names = {f"{one.body['model']}:latest" for one in self.requests} if self.lists_loaded else ()
+        names = {one.body["model"] for one in self.requests} if self.lists_loaded else ()
         return web.json_response(
-            {"models": [{"name": name, "context_length": self.window} for name in names]}
+            {
+                "models": [
+                    {"name": f"{name}:latest", "context_length": self._window_of(name)} for name in names
+                ]
+            }
         )
+
+    async def _create(self, http):
+        body = await http.json()
+        if not self.ollama or body["from"] not in self.models:
+            raise web.HTTPNotFound
+        self.copies[body["model"]] = body["parameters"]["num_ctx"]
+        return web.json_response({"status": "success"})
+
+    def _window_of(self, name):
+        return self.copies.get(name, self.window)
 
     async def _complete(self, wire, http):
         request = wire.request(await http.json(), dict(http.headers))
@@ -245,8 +262,8 @@ class ScriptedModel:
         if rejection := self._objection(request):
             self.rejections.append(rejection.message)
             return wire.error(rejection)
-        if self.ollama and request.tokens > self.window:
-            request.tokens_read = self.window // 2 + 2
+        if self.ollama and request.tokens > (window := self._window_of(request.body["model"])):
+            request.tokens_read = window // 2 + 2
         steps = _resolved(self._next_reply(request), request)
         if isinstance(steps[-1], Fail):
             return wire.error(steps[-1])

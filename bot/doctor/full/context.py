@@ -50,7 +50,7 @@ class Listener:
             self._changed.set()
 
     async def end(self) -> None:
-        await self._exam.ask_server(self._url, "self_test_end", run=self._run)
+        await self._exam.ask_server(self._url, "self_test_end", run=self._run, calls=self._exam.calls)
 
     def check(self) -> None:
         """Raises `Refusal` if the server has stopped answering, after which it might give a message to an agent."""

@@ -1,4 +1,4 @@
-"""Starts an agent only to check that it can start, or to ask what it has: it gets no tools and no prompt."""
+"""Starts an agent only to check that it can start, or to ask what it has: it gets none of our tools."""
 
 import asyncio
 import secrets
@@ -13,7 +13,9 @@ from core.experts import Expert, Isolation, Profile, Runtime
 from core.secret_store import SecretStore
 from sessions.confinement.policy import Confinement
 from sessions.runtimes.acp.agent import AcpAgent
-from sessions.runtimes.contract import LaunchSpec, OurTools, Remark
+from sessions.runtimes.contract import Form, LaunchSpec, OurTools, PermissionRequest, Progress, Prompt, Remark
+
+TRIAL_PROMPT = Prompt("This is a test by larkwatch setup. Use no tool, and reply with just the word OK.")
 
 
 async def check_handshake(
@@ -23,10 +25,34 @@ async def check_handshake(
     store: SecretStore,
     clock: Clock,
     isolation: Isolation = "owner",
+    *,
+    prompts: bool = False,
 ) -> Sequence[Remark]:
-    """Start and close the agent, and return its remarks. Raises `AgentFailure`."""
+    """Start and close the agent, and return its remarks. Raises `AgentFailure`.
+
+    With `prompts` it must also answer, since some agents look at their login only then.
+    """
     async with started_agent(profile, runtime, folder, store, clock, isolation) as agent:
-        return agent.remarks
+        remarks = list(agent.remarks)
+        if prompts:
+            await agent.prompt(TRIAL_PROMPT, _Unattended())
+        return remarks
+
+
+class _Unattended:
+    """The host of a turn that nobody watches, and in which nothing is allowed."""
+
+    def report(self, progress: Progress) -> None:
+        """Shows nothing: it only matters that the turn ends without a failure."""
+
+    async def permit(self, wish: PermissionRequest) -> bool:
+        return False
+
+    async def ask(self, form: Form) -> None:
+        return None
+
+    async def take_follow_up(self) -> None:
+        return None
 
 
 @asynccontextmanager

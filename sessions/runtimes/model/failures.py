@@ -47,6 +47,13 @@ _REFUSED_KEY = re.compile(r"(invalid|incorrect|valid) api.?key|api.?key.{0,12}(v
 _KEY_LIKE = re.compile(r"\b(sk|ak|key)-[\w*.-]{6,}|[\w-]*\*{3,}[\w*-]*|(?<=://)[^/\s]+@", re.ASCII)
 
 
+class NoCredit(AgentFailure):
+    """Unlike a rate limit, this does not pass by itself."""
+
+    def __init__(self, host: str) -> None:
+        super().__init__(Fault.RATE_LIMITED, f"The account at {host} has no credit left: top it up.")
+
+
 def is_rejection(error: ModelError) -> bool:
     """Whether the request's content was rejected, so sending it again would not help."""
     if isinstance(error, ModelNotFoundError | ModelQuotaExceededError) or _status(error) in (401, 403):
@@ -87,7 +94,7 @@ def retry_delay(error: ModelError, retries_made: int) -> float | None:
 def failure_from(error: ModelError, access: EndpointCredentials, model: str) -> AgentFailure:
     host, status, said = access.host, _status(error), _without_secrets(_message(error), access)
     if isinstance(error, ModelQuotaExceededError) or status == 402:
-        return AgentFailure(Fault.RATE_LIMITED, f"The account at {host} has no credit left: top it up.")
+        return NoCredit(host)
     if status == 401 or _is_bad_request(error, _REFUSED_KEY):
         return access.key_refused
     if status == 403:

@@ -38,6 +38,8 @@ class ModelTrial:
     ignores_effort: bool = False
     window: int | None = None
     """The size of the context window, if the endpoint states it."""
+    is_ollama: bool = False
+    """Whether it was Ollama's own API that stated it."""
 
     @property
     def seems_truncated(self) -> bool:
@@ -55,7 +57,10 @@ async def try_model(access: EndpointCredentials, expert: Expert, tools: Sequence
         raise AgentFailure(Fault.MISCONFIGURED, error.message) from error
     finally:
         await endpoint.leave()
-    trial.window = await _stated_window(access, model)
+    trial.window = await _stated_window(access, f"{access.url}/models", model.model_name)
+    if not trial.window and model.system == "compatible" and access.url.endswith("/v1"):
+        trial.window = await _stated_window(access, _ollama_url(access, "ps"), model.model_name)
+        trial.is_ollama = bool(trial.window)
     return trial
 
 
@@ -101,7 +106,8 @@ class _Model(BaseModel):
 
 
 class _Page(BaseModel):
-    data: list[_Model]
+    data: list[_Model] | None
+    """Null from an Ollama that has none."""
 
 
 class _Window(BaseModel):
@@ -115,24 +121,37 @@ class _Windows(BaseModel):
     models: list[_Window] = Field(validation_alias=AliasChoices("data", "models"))
 
 
-async def _stated_window(access: EndpointCredentials, model: Model[Any]) -> int | None:
+async def _stated_window(access: EndpointCredentials, url: str, name: str) -> int | None:
     """Some vendors state a window in their list of models. Ollama does in its own API, once the model is loaded."""
-    urls = [f"{access.url}/models"]
-    if model.system == "compatible" and access.url.endswith("/v1"):
-        urls.append(f"{access.url.removesuffix('/v1')}/api/ps")
-    for url in urls:
-        with suppress(AgentFailure, ValidationError):  # Most endpoints state none.
-            for one in _Windows.model_validate_json((await _get(access, url)).content).models:
-                if one.tokens and one.name in (model.model_name, f"{model.model_name}:latest"):
-                    return one.tokens
+    with suppress(AgentFailure, ValidationError):  # Most endpoints state none.
+        for one in _Windows.model_validate_json((await _call(access, url)).content).models:
+            if one.tokens and one.name in (name, f"{name}:latest"):
+                return one.tokens
     return None
 
 
-async def _get(access: EndpointCredentials, url: str) -> httpx2.Response:
+def _ollama_url(access: EndpointCredentials, route: str) -> str:
+    return f"{access.url.removesuffix('/v1')}/api/{route}"
+
+
+async def copy_in_ollama(access: EndpointCredentials, name: str, window: int) -> str:
+    """Makes a model with the same weights and another window, and returns its name. Raises `AgentFailure`.
+
+    A request in OpenAI's format cannot choose a window.
+    """
+    copy = f"{name.removesuffix(':latest')}-larkwatch"
+    body = {"model": copy, "from": name, "parameters": {"num_ctx": window}, "stream": False}
+    response = await _call(access, _ollama_url(access, "create"), body)
+    if not response.is_success:
+        raise AgentFailure(Fault.MISCONFIGURED, f"{access.host} answered {response.status_code}.")
+    return copy
+
+
+async def _call(access: EndpointCredentials, url: str, body: object = None) -> httpx2.Response:
     headers = {"Authorization": f"Bearer {access.key}"} if access.key else {}
     try:
         async with client_for(access.url, headers) as http:
-            return await http.get(url, timeout=LIST_SECONDS)
+            return await http.request("POST" if body else "GET", url, json=body, timeout=LIST_SECONDS)
     except (httpx2.InvalidURL, ValueError) as error:
         problem = "The runtime's base_url is not a valid URL."
         raise AgentFailure(Fault.MISCONFIGURED, problem) from error
@@ -142,11 +161,11 @@ async def _get(access: EndpointCredentials, url: str) -> httpx2.Response:
 
 async def list_models(access: EndpointCredentials) -> list[str]:
     """The ids of the endpoint's models. Raises `AgentFailure`, which never quotes the vendor."""
-    response = await _get(access, f"{access.url}/models")
+    response = await _call(access, f"{access.url}/models")
     if response.status_code in (401, 403):
         raise AgentFailure(Fault.NOT_LOGGED_IN, f"{access.host} refused the key ({response.status_code}).")
     try:
-        return sorted({model.id for model in _Page.model_validate_json(response.content).data})
+        return sorted({model.id for model in _Page.model_validate_json(response.content).data or ()})
     except ValidationError:
         problem = f"{access.host} answered {response.status_code}, without a list of models."
         raise AgentFailure(Fault.MISCONFIGURED, problem) from None

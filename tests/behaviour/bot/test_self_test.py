@@ -29,6 +29,9 @@ EVERYTHING = {
     scopes.GROUP_MESSAGES_BY_BOTS,
     *scopes.SLASH_COMMANDS,
 }
+COUNTED = tuple(
+    f"/open-apis/{api}/" for api in ("im", "cardkit", "bot", "application", "drive", "docx", "calendar")
+)
 KEY = "an-encrypt-key"
 
 OTHER_WAY = {name: not value for name, value in asdict(Quirks()).items() if isinstance(value, bool)} | {
@@ -181,6 +184,7 @@ async def test_a_whole_run_beside_the_server(
     await agent.watch()  # Finishes with that message, which would otherwise be offered again.
     await clock.advance(seconds=10)
     calls_before, ours_before = len(feishu.calls), doctor.left
+    used_before = (await bot.call("status"))["quota"]["used"]
 
     report = await doctor.run(group)
 
@@ -188,6 +192,8 @@ async def test_a_whole_run_beside_the_server(
     assert doctor.passed, output
     assert ("at most" if language == "en" else "最多") in output.splitlines()[0]
     assert len(feishu.calls) - calls_before == report["calls"]["made"] <= announced(output)
+    counted = [one for one in feishu.calls[calls_before:] if not one.code and one.path.startswith(COUNTED)]
+    assert (await bot.call("status"))["quota"]["used"] - used_before == len(counted) > 200
     assert {
         name: entry.get("holds") for name, entry in report["assumptions"].items() if name in ASSUMPTIONS
     } == (dict.fromkeys(ASSUMPTIONS, True))
@@ -217,6 +223,7 @@ async def test_no_button_of_a_sample_does_anything(doctor, feishu, serve, mei, c
     doctor.begin()
     await doctor.next_step()
     samples = [one for one in mei.chat.messages if "Its buttons do nothing" in one.text]
+    assert {one.title[:9] for one in samples if one.title} == {"[Sample] "}
     messages, pressed = len(mei.chat.messages), 0
     feishu.quirks.submit_drops_value = True
     for sample in samples:

@@ -1,11 +1,16 @@
 import asyncio
+import hashlib
 from pathlib import Path
 
 import pytest
+from aiohttp import web
+from aiohttp.test_utils import TestServer
 
 from bot.doctor.check import CheckContext
 from bot.doctor.experts import HANDSHAKE_SECONDS, check_hosted_experts
 from bot.doctor.models import MODEL_SECONDS
+from bot.doctor.runner import CHECKS
+from bot.doctor.transcription import check_transcription
 from core.config.settings import Settings
 from sessions.runtimes.acp.child import Child
 from tests.support import acp_agent
@@ -132,6 +137,7 @@ async def test_a_retired_name_comes_with_those_on_offer(check, model):
         (fail(400, "Model Not Exist"), "failed", "It has "),
         (fail(400, "API key not valid. Please pass a valid API key."), "failed", "wants an API key"),
         (fail(400, "Unsupported parameter: 'reasoning_effort'."), "warning", 'reasoning_effort = "high"'),
+        (fail(402), "failed", "no credit left"),
         (fail(429), "warning", "limiting requests"),
         (fail(503), "failed", "try again in a while"),
     ],
@@ -179,3 +185,31 @@ async def test_a_model_that_is_down(check):
     async with ScriptedModel() as model:
         pass
     assert "cannot be reached" in await check({"kind": "model", "base_url": model.url}, model="m")
+
+
+@pytest.mark.parametrize(
+    ("key", "verdict", "words"),
+    [(KEY, "ok", "takes a second of silence"), ("wrong", "failed", "HTTP 401"), ("", "failed", "is not set")],
+)
+async def test_the_transcription_endpoint(home, clock, monkeypatch, key, verdict, words):
+    async def transcribe(request):
+        if request.headers["Authorization"] != f"Bearer {KEY}":
+            raise web.HTTPUnauthorized
+        # FFmpeg decodes the file with this hash to 48,000 samples.
+        if (
+            not hashlib.sha256((await request.post())["file"].file.read())
+            .hexdigest()
+            .startswith("4a4bbe0eeb4d")
+        ):
+            raise web.HTTPBadRequest
+        return web.json_response({"text": ""})
+
+    monkeypatch.setenv("SPEECH_KEY", key)
+    app = web.Application()
+    app.router.add_post("/audio/transcriptions", transcribe)
+    async with TestServer(app) as server:
+        service = {"base_url": str(server.make_url("")), "model": "whisper-1", "api_key_env": "SPEECH_KEY"}
+        exam = CheckContext(Settings(transcription=service), home, clock)
+        (finding,) = [one async for one in check_transcription(exam)]
+    assert (finding.verdict, check_transcription in CHECKS) == (verdict, True)
+    assert words in finding.to_text("en")
