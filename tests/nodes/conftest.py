@@ -2,11 +2,14 @@
 
 import asyncio
 import os
+from contextlib import suppress
 
 import pytest
 
 from core.home import Home
+from storage.backends.postgres.coordinator import Coordinator
 from storage.db.database import Database
+from storage.db.errors import StorageUnavailable
 from tests.behaviour.conftest import feishu, lin, mei, menu, model, no_unexpected_errors, topics
 from tests.support.bot import Bot
 from tests.support.hosting import Hosted
@@ -71,7 +74,7 @@ class Cluster:
         )
 
     async def until(self, condition):
-        """A signal between nodes crosses the database server, where `idle` cannot see it."""
+        """For what waits on the real clock, as a lease or a handover does."""
         found = await eventually(condition)
         await idle()
         return found
@@ -87,7 +90,33 @@ class Cluster:
 
 
 @pytest.fixture
-async def cluster(feishu, clock, model, shared, tmp_path, monkeypatch):
+def idle_waits_for_signals(monkeypatch):
+    """A signal crosses the database server, which hands a listener its signals before it answers its query."""
+    listeners, heard = set(), []
+    open_, hear = Coordinator.open, Coordinator._heard
+
+    async def open_and_note(listener, *connection):
+        await open_(listener, *connection)
+        listeners.add(listener)
+
+    def hear_and_note(listener, *signal):
+        heard.append(signal)
+        hear(listener, *signal)
+
+    async def arrived():
+        before = len(heard)
+        for listener in [listener for listener in listeners if not listener._connection.is_closed()]:
+            with suppress(StorageUnavailable):  # Its node has just stopped.
+                await listener.value("SELECT 1")
+        return len(heard) > before
+
+    monkeypatch.setattr(Coordinator, "open", open_and_note)
+    monkeypatch.setattr(Coordinator, "_heard", hear_and_note)
+    monkeypatch.setattr("tests.support.idle.IN_TRANSIT", [arrived])
+
+
+@pytest.fixture
+async def cluster(feishu, clock, model, shared, tmp_path, monkeypatch, idle_waits_for_signals):
     monkeypatch.setattr("storage.cluster.membership.START_GRACE_SECONDS", 0)
     monkeypatch.setattr("storage.cluster.membership.RENEWALS_PER_LEASE", 40)
     cluster = Cluster(feishu, clock, model, shared, tmp_path)

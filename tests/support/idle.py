@@ -13,6 +13,8 @@ import asyncpg
 
 # Linux delivers loopback traffic within the sender's system call; other kernels take a moment.
 IN_TRANSIT_SECONDS = 0.001 if sys.platform == "linux" else 0.01
+IN_TRANSIT = []
+"""Functions that wait for what is on its way outside the loop, and say whether anything was."""
 
 
 class IdleSelector(selectors.DefaultSelector):
@@ -52,6 +54,12 @@ class IdleLoop(asyncio.SelectorEventLoop):
 
 async def idle():
     """Return once nothing more will happen without the test or the clock."""
+    await _loop_idle()
+    while any([await arrived() for arrived in IN_TRANSIT]):
+        await _loop_idle()
+
+
+async def _loop_idle():
     loop = asyncio.get_running_loop()
     waiter = loop.create_future()
     loop.selector.waiters.append(waiter)
