@@ -10,6 +10,7 @@ from pathlib import Path
 from bot.doctor.check import CheckContext, CheckStatus, Finding, Subject, verbatim
 from bot.doctor.database import remembered_exposures, remembered_overrides
 from bot.doctor.models import check_model
+from bot.doctor.repositories import repository_failure
 from core.config.settings import Settings
 from core.experts import Expert, Isolation, Runtime
 from core.language import LocalizedText
@@ -127,9 +128,11 @@ async def _check_exposed(exam: CheckContext, subject: Subject, exposure: SharedE
 
 async def _check(exam: CheckContext, subject: Subject, expert: Expert, isolation: Isolation) -> Finding:
     runtime = exam.settings.runtimes[expert.runtime]
-    workspace = exam.home.folder(expert.workspace) if expert.workspace else None
+    workspace = exam.home.folder(expert.folder) if expert.folder else None
     if workspace and not await asyncio.to_thread(workspace.is_dir):
         return subject.failed(_NO_WORKSPACE.format(path=workspace), _MAKE_WORKSPACE)
+    if expert.repository and (unfit := await repository_failure(exam, subject, expert.repository, isolation)):
+        return unfit
     # A runtime's libraries are slow to import, and most bots use only one.
     await asyncio.to_thread(importlib.import_module, f"sessions.runtimes.{runtime.kind}")
     try:

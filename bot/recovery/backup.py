@@ -15,6 +15,7 @@ from core.config.settings import Settings, secret_value
 from core.errors import Refusal
 from core.filesystem import draft_folder
 from core.home import BACKUP_DRAFT_PREFIX, BACKUP_MANIFEST, Home, write_private
+from sessions.hosted.checkout_record import RECORD_NAME
 from storage.backends import Location, backend_for, locate, sqlite_file
 
 SQLITE_FILE = "larkwatch.db"
@@ -55,11 +56,12 @@ def copy_folder(source: Path, destination: Path) -> None:
     """Copies a folder into `destination`, which may exist. Links stay links, and files removed meanwhile are skipped.
 
     A restricted agent's HOME is skipped too, since there it could put links, keys, or folders too deep to copy.
-    So are snapshots, which are copies of a workspace.
+    So are snapshots, which are copies of a workspace, and a checkout's record, which once restored could call
+    a checkout with work in it half made.
     """
     destination.mkdir(mode=0o700, exist_ok=True)
     for entry in list(source.iterdir()):
-        if entry.match("sessions/*/private") or entry.match("sessions/*/snapshots"):
+        if any(entry.match(f"sessions/*/{name}") for name in ("private", "snapshots", RECORD_NAME)):
             continue
         copy = destination / entry.name
         try:

@@ -3,7 +3,6 @@
 import itertools
 from collections.abc import Mapping
 from dataclasses import replace
-from pathlib import Path
 
 from bot.cli.mcp import ClientKind, print_client_config
 from bot.setup import coding_agents
@@ -11,15 +10,13 @@ from bot.setup.config_file import add_tables, change_key
 from bot.setup.providers import ask_for_model
 from bot.setup.terminal import Terminal
 from bot.setup.trial import Candidate, try_out
+from bot.setup.workspace import ask_for_workspace
 from core.config.loader import load_settings
 from core.config.settings import Settings
-from core.errors import Refusal
 from core.experts import WATCH, Expert, Runtime
 from core.home import Home
 from core.language import LocalizedText
 from core.secret_store import SecretStore
-from handlers.agents.conversations.paths import find_folder
-from sessions.confinement.chosen_folders import check_folder_for
 
 MODEL, ANOTHER, LATER = "model", "another", "later"
 
@@ -36,12 +33,6 @@ _OTHERS = {
     LATER: LocalizedText(en="Decide later", zh="以后再说"),
 }
 _WHICH_AGENT = LocalizedText(en="Which agent?", zh="使用哪个 Agent？")
-_FOLDER = LocalizedText(
-    en="The folder to work in (Enter for an empty one in each conversation)",
-    zh="工作目录（直接回车则每个对话使用一个空目录）",
-)
-_CREATE = LocalizedText(en="{path} does not exist. Create it?", zh="{path} 不存在，要创建吗？")
-_NOT_CREATED = LocalizedText(en="Cannot create {path} ({cause}).", zh="无法创建 {path}（{cause}）。")
 _AS_DEFAULT = LocalizedText(
     en="Should {name} answer by default, in place of {old}?", zh="要用 {name} 代替 {old} 作为默认专家吗？"
 )
@@ -110,8 +101,8 @@ def _add_model(home: Home, terminal: Terminal, settings: Settings) -> str | None
 
 def _add(home: Home, terminal: Terminal, settings: Settings, wanted: Candidate) -> str | None:
     """Returns the expert's name. None if it failed its trial, and was not saved."""
-    if folder := _ask_for_folder(home, terminal, settings, wanted.expert):
-        wanted = replace(wanted, expert=wanted.expert.model_copy(update={"workspace": str(folder)}))
+    if workspace := ask_for_workspace(home, terminal, settings, wanted.expert):
+        wanted = replace(wanted, expert=wanted.expert.model_copy(update={"workspace": workspace}))
     if not (tried := try_out(home, terminal, settings, wanted)):
         return None
     runtime = _name_for(tried.runtime, tried.expert.runtime, settings.runtimes)
@@ -127,24 +118,6 @@ def _add(home: Home, terminal: Terminal, settings: Settings, wanted: Candidate) 
     add_tables(home, {"runtimes": runtimes, "experts": experts}, values)
     terminal.say(_ADDED.format(name=name, path=home.config))
     return name
-
-
-def _ask_for_folder(home: Home, terminal: Terminal, settings: Settings, expert: Expert) -> Path | None:
-    while typed := terminal.ask(_FOLDER, default="").strip():
-        folder = find_folder(typed, Path.cwd(), ())
-        try:
-            if not folder.exists():
-                if not terminal.confirm(_CREATE.format(path=folder)):
-                    continue
-                folder.mkdir(parents=True)
-            check_folder_for(settings, home, expert, "owner", folder)
-        except OSError as error:
-            terminal.say(_NOT_CREATED.format(path=folder, cause=error.strerror))
-        except Refusal as refusal:
-            terminal.say(refusal.phrase)
-        else:
-            return folder
-    return None
 
 
 def _table(one: Expert | Runtime) -> dict[str, object]:

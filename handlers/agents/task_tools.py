@@ -27,7 +27,7 @@ from handlers.spending.accounts import Account, account_of_batch
 from handlers.spending.allowance import AllowanceUsedUp, used_up
 from handlers.spending.holds import ask_owner
 from sessions.directory import SessionSpec
-from sessions.hosted.checkout import branch_of
+from sessions.hosted.checkout_record import branch_of
 from sessions.hosted.tasks import TaskPlan, new_task_id
 from sessions.hosted.transcript import log_topic
 from sessions.hosted.workspaces import Folders
@@ -257,7 +257,7 @@ def _record(
             "error": turn.error
             or ("larkwatch stopped while it ran." if turn.state == "interrupted" else None),
             "workspace": workspace,
-            "branch": branch_of(task) if task.repository else None,
+            "branch": branch_of(session, task) if task.repository else None,
             "repository": workspace if task.is_clone else task.repository,
             "created_at": settings.iso(task.created_at),
             "finished_at": turn.finished_at and settings.iso(turn.finished_at),

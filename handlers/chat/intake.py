@@ -48,6 +48,7 @@ from handlers.chat.no_agent_notice import notify_if_no_agent
 from handlers.chat.permission_replies import answer_open_request
 from handlers.chat.question_replies import answer_open_question
 from handlers.chat.stale_requests import hold_if_late, refusal_if_late
+from handlers.chat.topic_follow_ups import needs_mention
 from handlers.chat.voice import VoiceInput
 from sessions.hosted.agent_commands import is_command, typed_command
 from sessions.hosted.offers import stored_offers
@@ -83,10 +84,16 @@ async def on_message(services: Services, event: Event) -> Decision | Effects:
     await _check_guest_groups(services, event, message)
     where = await MessageContext.of(message)
     blocked = is_blocked(services.settings, where.person)
+    is_addressed = where.private or message.mentions_id(identity.bot_open_id)
+    unmentioned = None if is_addressed else await needs_mention(services, message)
     decline = admit(
         message,
         AdmissionFacts(
-            identity.bot_open_id, identity.owner, await _may_ask(services.settings, where), blocked
+            identity.bot_open_id,
+            identity.owner,
+            await _may_ask(services.settings, where),
+            blocked,
+            unmentioned,
         ),
     )
     if decline and decline not in REFUSALS:
@@ -94,6 +101,10 @@ async def on_message(services: Services, event: Event) -> Decision | Effects:
 
     await where.look_up(services.clock, services.feishu)
     context = await command_context_of(services, where)
+    if not (
+        is_addressed or context.address.of_conversation().topic
+    ):  # The group has become one conversation.
+        return Decision(Outcome.IGNORED, Reason.NOT_MENTIONED, sender_id=message.sender_id)
     command = _command_in(services, message, context, is_admitted=decline is None)
     act: Effects
     voice = VoiceInput(services, message.sender_id)

@@ -6,6 +6,7 @@ Feishu delivers such messages only to an app that has the scope for all of a gro
 from collections.abc import Sequence
 
 from core.address import Address
+from feishu.events import MESSAGE_RECEIVED
 from feishu.messages import Message
 from handlers.base.services import Services
 from storage.reasons import Reason
@@ -43,11 +44,9 @@ async def _starter_of(services: Services, topic: Address, asked: Sequence[Messag
         return None if session.on_watch else session.starter
     deferred = await services.inbox.deferred_in(topic.chat, topic)
     waiting = [
-        *(
-            one.sender_id
-            for one in deferred
-            if one.key == topic.topic and one.order_key in (topic.conversation, topic.chat)
-        ),
-        *(one.sender_id for one in asked if topic.topic in (one.message_id, one.root_id)),
+        *(Message.from_stored(one.payload) for one in deferred if one.type == MESSAGE_RECEIVED),
+        *(one for one in asked if topic.topic in (one.message_id, one.root_id)),
     ]
-    return next(iter(waiting), None)
+    ours = (services.identity.bot_open_id, services.feishu.app_id)
+    requests = (one for one in waiting if one.sender_type == "user" and any(map(one.mentions_id, ours)))
+    return next((one.sender_id for one in requests), None)

@@ -27,7 +27,6 @@ from sessions.hosted.workspaces import Folders
 from sessions.runtimes.contract import AgentFailure, Fault
 from sessions.runtimes.processes import end_processes
 from storage.db.database import Database
-from storage.models import Task
 
 log = logging.getLogger(__name__)
 
@@ -146,10 +145,10 @@ class Checkout:
     async def _adapt(self, record: CheckoutRecord | None, wanted: CheckoutRecord) -> CheckoutRecord:
         """Go on in what is there. Others may have been let into the conversation since it was made."""
         if not record:
-            is_clone = wanted.is_clone or await asyncio.to_thread((self._workspace / ".git").is_dir)
+            is_clone = await asyncio.to_thread((self._workspace / ".git").is_dir)
             isolation = "restricted" if is_clone else wanted.isolation
             found = wanted.model_copy(update={"is_clone": is_clone, "isolation": isolation})
-            return await self._save(found, is_whole=True)
+            record = await self._save(found, is_whole=True)
         if wanted.is_clone and not record.is_clone:
             await self._turn_into_clone(record)
         is_restricted = record.isolation == "restricted"
@@ -232,7 +231,3 @@ class Checkout:
 
 def _has_entries(folder: Path) -> bool:
     return folder.is_dir() and any(folder.iterdir())
-
-
-def branch_of(task: Task) -> str:
-    return f"{BRANCH_PREFIX}{task.id}"

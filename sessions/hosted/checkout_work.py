@@ -12,6 +12,7 @@ from core.filesystem import walk
 from sessions.confinement.policy import Confinement
 from sessions.hosted.checkout_record import BRANCH_PREFIX, CheckoutRecord
 from sessions.hosted.git import OFFLINE, GitFailed, GitHost, run_git
+from sessions.hosted.repositories import restricted_if_possible
 from sessions.runtimes.contract import AgentFailure
 
 log = logging.getLogger(__name__)
@@ -79,6 +80,7 @@ class WorkFinder:
         """Whether the repository's branches now have a clone's commits."""
         repository = self.record.repository
         reader = replace(self.confinement, readable=(*self.confinement.readable, repository))
+        reader = await asyncio.to_thread(restricted_if_possible, reader)  # Others may write it.
         arguments = ("--git-dir=.git", "rev-list", "-1", "--stdin", "--not", "--branches", "--remotes")
         try:
             return not await run_git(

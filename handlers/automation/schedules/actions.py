@@ -16,6 +16,7 @@ from core.run_status import Firing, RunStatus
 from handlers.access.actors import Actor
 from handlers.access.checks import check_creator_access
 from handlers.access.creators import Creator
+from handlers.agents.conversations.places import workspace_of
 from handlers.agents.task_grants import TaskGrant, TaskRequest, grant_task
 from handlers.automation.job_binding import start_run
 from handlers.automation.schedules.attached_runs import await_report
@@ -89,9 +90,9 @@ def _granted(services: Services, request: TaskRequest, creator: Creator) -> Task
 def _check_workspace(services: Services, profile: Profile) -> None:
     if (
         profile.runtime != WATCH
-        and profile.workspace
+        and profile.named_path
         and profile.node in (None, services.settings.node_name)
-        and not services.home.folder(profile.workspace).is_dir()
+        and not services.home.folder(profile.named_path).is_dir()
     ):
         raise Refusal(
             LocalizedText(
@@ -285,11 +286,8 @@ def _execution(settings: Settings, home: Home, granted: TaskGrant) -> ExecutionR
     profile = granted.profile
     if profile.runtime == WATCH:
         return ExecutionRecord(expert=granted.expert, runtime=WATCH)
-    workspace = profile.workspace
-    if granted.repository:
-        workspace = f"worktree:{granted.repository}"
-    elif workspace and profile.node in (None, settings.node_name):
-        workspace = str(home.folder(workspace))
+    is_here = profile.node in (None, settings.node_name)
+    workspace = workspace_of(home, profile) if is_here else profile.workspace
     return ExecutionRecord(
         expert=granted.expert,
         runtime=profile.runtime,

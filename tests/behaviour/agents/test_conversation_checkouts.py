@@ -8,9 +8,11 @@ from pathlib import Path
 
 import pytest
 
+from bot.recovery.backup import copy_folder
 from tests.behaviour.agents.test_task_checkouts import COMMIT, files_of, with_a_filter
 from tests.support.confinement import use_only
 from tests.support.repositories import git, repository_in
+from tests.support.schedules import read, reports, schedule
 
 WORK = "echo new > b.txt && git add b.txt && git commit -qm Work"
 
@@ -200,6 +202,25 @@ async def test_a_deleted_worktree_is_made_again_on_its_branch(hosted, start, mei
     await put_to_sleep(hosted)
     shutil.rmtree(bot.home.workspaces / "1")
     assert "new" in (await hosted.ask(mei, "!sh cat b.txt")).text
+
+
+async def test_a_backup_leaves_out_its_record_and_one_without_a_record_goes_on(hosted, start, mei, tmp_path):
+    bot = await start()
+    await hosted.ask(mei, "!sh echo draft > a.txt")
+    copy_folder(bot.home.sessions, tmp_path / "sessions")
+    assert (tmp_path / "sessions/1").exists() and not (tmp_path / "sessions/1/checkout.json").exists()
+    (bot.home.sessions / "1/checkout.json").unlink()
+    assert "draft" in (await hosted.ask(mei, "!sh cat a.txt")).text
+    assert [(one["kind"], one["holds"]) for one in await checkouts(bot)] == [("worktree", "changes")]
+
+
+async def test_a_schedule_runs_in_a_checkout(hosted, start, shop, clock, mei):
+    bot = await start()
+    await hosted.ask(mei, "hello")
+    made = await schedule(bot, prompt="!sh cat a.txt")
+    assert (await read(bot, made))["execution"]["workspace"] == f"worktree:{shop}"
+    await clock.advance(minutes=5)
+    await hosted.until(lambda: any("committed" in one.text for one in reports(mei.chat)))
 
 
 @pytest.mark.parametrize("isolation", ["owner", "restricted"])
