@@ -267,7 +267,11 @@ def _menu(c: Content) -> Samples:
         "menu_notices": menu.notices_card([notice], ONE_PAGE),
         "menu_assistant": assistant_settings.assistant_card(
             assistant_settings.AssistantView(
-                form=1, opened_on="", values=dict.fromkeys(assistant_settings.LABELS), experts=[EXPERT]
+                form=1,
+                opened_on="",
+                values=dict.fromkeys(assistant_settings.LABELS)
+                | {"default_expert": EXPERT, "group_conversation": "topic", "private_chats": "allowed"},
+                experts=[EXPERT],
             )
         ),
     }
