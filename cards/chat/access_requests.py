@@ -246,8 +246,8 @@ _TO_MEMBER: dict[RequestState, tuple[Template, LocalizedText, LocalizedText]] = 
 }
 _GROUP_TO_OWNER: dict[RequestState, tuple[Template, LocalizedText]] = {
     "asked": ("orange", LocalizedText(en="Open this group to its members?", zh="对群成员开放？")),
-    "opened": ("green", LocalizedText(en="You opened this group", zh="已对群成员开放")),
-    "declined": ("grey", LocalizedText(en="You declined", zh="已拒绝申请")),
+    "opened": ("green", LocalizedText(en="Opened to its members", zh="已对群成员开放")),
+    "declined": ("grey", LocalizedText(en="Declined", zh="已拒绝申请")),
     "replaced": ("grey", LocalizedText(en="There is a newer card for this", zh="这项申请已有更新的卡片")),
 }
 _ASKED_IN_GROUP = LocalizedText(en="asked to give me work in this group.", zh="申请在这个群里把工作交给我。")

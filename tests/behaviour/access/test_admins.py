@@ -137,7 +137,7 @@ async def test_an_admins_own_agent_is_restricted_and_lacks_the_owners_rights(tea
     assert "coder" in await said(team, "/expert coder")
     assert "private chat" in await said(team, "/cd /tmp")
     await team.menu.send("/expert assistant", by=team.ada)
-    await team.menu.send("hello", by=team.mei)
+    await team.hosted.ask(team.mei, "hello")
     talk = Conversation(team.hosted, team.ada)
     with pytest.raises(ToolError, match="outside this conversation"):
         await talk.call("feishu_im_send", chat_id=team.mei.chat.id, text="hi")
@@ -266,7 +266,8 @@ async def test_the_owner_names_and_removes_an_admin(team):
     await team.menu.send("hello", by=team.ada)
     page = await team.menu.open("Admins")
     await team.menu.press(page, "Make them admins", {"New admins": ["Ada"]})
-    assert "made you an admin" in team.ada.chat.from_bot[-1].text
+    assert any("made you an admin" in message.text for message in team.ada.chat.from_bot)
+    await team.hosted.eventually(lambda: team.hosted.turns() == ["succeeded"])  # Their kept message.
     await team.bot.restart()
     await Conversation(team.hosted, team.ada).call("schedule_create", spec="every 2h", prompt="Stretch")
     theirs = await team.menu.send("/menu", by=team.ada)

@@ -37,7 +37,7 @@ async def test_a_member_asks_and_the_owner_opens_the_group(bot, agent, menu, ask
 
     assert (await menu.press(lins, "Open it", by=lin, seen=request.card)).toast_type == "error"
     await menu.press(request, "Open it")
-    assert (request.title, request.buttons) == ("You opened this group", [])
+    assert (request.title, request.buttons) == ("Opened to its members", [])
     assert {lins.title, sams.title} == {"The owner opened this group"}
     assert set(group.from_bot[-1].mentioned) == {lin.open_id, sam.open_id}
     await menu.send("have a look now", group, by=lin)
@@ -76,7 +76,7 @@ async def test_an_unanswered_request_is_put_again_a_day_later(bot, clock, menu, 
 async def test_the_command_answers_a_request_too(bot, menu, asks, mei, lin, group):
     card = await asks(lin)
     await menu.press(await menu.send("/collab on", group), "Let them")
-    assert (card.title, mei.last_card.title) == ("The owner opened this group", "You opened this group")
+    assert (card.title, mei.last_card.title) == ("The owner opened this group", "Opened to its members")
 
 
 async def test_an_expert_that_changed_since_the_card_is_shown_again_first(hosted, menu, asks, mei, lin):
