@@ -24,7 +24,7 @@ Description=larkwatch, which puts AI agents to work in Feishu/Lark
 
 [Service]
 ExecStart={command} serve
-ExecReload={command} reload
+ExecReload={command} reload --this-node
 WorkingDirectory={folder}
 {environment}
 UMask=0077

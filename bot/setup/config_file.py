@@ -22,8 +22,8 @@ log = logging.getLogger(__name__)
 
 _HEADING = LocalizedText(
     en="larkwatch's settings. This file holds a secret: keep it private.\n"
-    "An environment variable wins over a line here. After a change, run `larkwatch restart`.",
-    zh="larkwatch 的配置。文件里有密钥，请勿外传。\n环境变量优先于这里的配置。修改后请运行 `larkwatch restart`。",
+    "An environment variable wins over a line here. After a change, run `larkwatch reload`.",
+    zh="larkwatch 的配置。文件里有密钥，请勿外传。\n环境变量优先于这里的配置。修改后请运行 `larkwatch reload`。",
 )
 _SECTIONS: list[tuple[LocalizedText, dict[str, object]]] = [
     (

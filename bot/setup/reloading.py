@@ -14,6 +14,8 @@ def reload_running_server(home: Home, terminal: Terminal) -> bool:
     except Refusal as refusal:  # It is still starting, or is of a release that cannot reload.
         terminal.say(refusal.phrase)
         return False
+    if report.outcome == "refused":  # A restart would meet the same, and leave no server.
+        raise terminal.refusal(reports_in_words([report]))
     if report.outcome != "unchanged" or report.needs_restart:
         terminal.say(reports_in_words([report]))
-    return report.outcome in ("applied", "unchanged") and not report.needs_restart
+    return report.outcome != "pending" and not report.needs_restart

@@ -16,6 +16,7 @@ from bot.setup.config_file import save, save_elsewhere, usable_config, with_valu
 from bot.setup.experts import choose_expert
 from bot.setup.first_answer import start_and_await_answer
 from bot.setup.registration import forget_scan, if_confirmed, register
+from bot.setup.reloading import reload_running_server
 from bot.setup.terminal import Terminal
 from bot.setup.wizard import Flags, SetupPlan, brand_of, run_wizard, terminal_for
 from core.clock import Clock
@@ -96,6 +97,9 @@ _NEXT = LocalizedText(
     "  3. 测试完整链路：larkwatch doctor --live",
 )
 _SERVE = LocalizedText(en="Start the bot: larkwatch serve", zh="启动机器人：larkwatch serve")
+_IS_RUNNING = LocalizedText(
+    en="See that the running server is well: larkwatch status", zh="查看运行中的服务：larkwatch status"
+)
 _RESTART = LocalizedText(
     en="Give the running server these settings: larkwatch restart",
     zh="让运行中的服务使用新配置：larkwatch restart",
@@ -123,7 +127,11 @@ def run_setup(home: Home, flags: Flags) -> None:
     except (KeyboardInterrupt, typer.Abort):
         terminal.say(_INTERRUPTED)
         raise
-    terminal.say(_NEXT.format(start=_RESTART if read_state(home).locked else _SERVE))
+    if not read_state(home).locked:
+        start = _SERVE
+    else:
+        start = _IS_RUNNING if reload_running_server(home, terminal) else _RESTART
+    terminal.say(_NEXT.format(start=start))
     if failure:
         raise terminal.refusal(_NOT_GREETED.format(error=failure))
 

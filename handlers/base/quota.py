@@ -127,7 +127,7 @@ async def _add_to_row(tx: Transaction, month: str, kind: str, tally: _Tally) -> 
 class ApiUsage:
     def __init__(self, database: Database, settings: Settings) -> None:
         self._database = database
-        self._settings = settings
+        self.settings = settings
         self._stored: list[CallCount] = []
         self._unstored: dict[tuple[str, str], _Tally] = {}
         self.has_unstored = asyncio.Event()
@@ -144,7 +144,7 @@ class ApiUsage:
         return self.month()
 
     def month(self) -> MonthlyBudget:
-        settings, now = self._settings, self._database.clock.now()
+        settings, now = self.settings, self._database.clock.now()
         starts_at, ends_at = month_bounds(now, settings.zone)
         name = self._name(now)
         tallies: list[tuple[str, CallCount | _Tally]] = [
@@ -197,9 +197,9 @@ class ApiUsage:
         tx.after_commit(settle)
 
     async def _latest_rows(self) -> list[CallCount]:
-        starts_at, _ = month_bounds(self._database.clock.now(), self._settings.zone)
+        starts_at, _ = month_bounds(self._database.clock.now(), self.settings.zone)
         previous = self._name(starts_at - timedelta(days=1))
         return await sql.models(CallCount, "SELECT * FROM call_count WHERE month >= ?", previous)
 
     def _name(self, moment: datetime) -> str:
-        return f"{moment.astimezone(self._settings.zone):%Y-%m}"
+        return f"{moment.astimezone(self.settings.zone):%Y-%m}"

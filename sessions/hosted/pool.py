@@ -281,9 +281,8 @@ class AgentPool:
         settings, profile = self._settings(), Profile.model_validate(session.profile)
         expert, runtime = settings.experts.get(session.expert), settings.runtimes.get(session.runtime)
         # The built-in agent reads its key at each request, but a process keeps the variables that it began with.
-        keys = (
-            runtime and runtime.kind == "acp" and await asyncio.to_thread(_digest_of_keys, Home(folders.home))
-        )
+        has_process = runtime and runtime.kind == "acp"
+        keys = await asyncio.to_thread(_digest_of_keys, Home(folders.home)) if has_process else None
         return (
             (profile.model, profile.reasoning_effort, self._outfit.instructions(session)),
             (runtime, keys, expert and expert.mcp_servers, settings.workspace_tools),

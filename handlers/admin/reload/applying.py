@@ -60,10 +60,10 @@ async def update_sessions_at_start(tx: Transaction, services: Services) -> None:
 
 def _hand_on(services: Services, settings: Settings) -> None:
     """Gives the settings to everything that keeps a copy of one."""
-    services.base_settings = settings
+    services.base_settings = services.usage.settings = settings
     services.workdays = Workdays.from_settings(settings)
     services.messenger.language = settings.lang
     quiet, hosting = timedelta(milliseconds=settings.batch_ms), services.hosting
-    services.sessions.watch.quiet = hosting.follow_ups.quiet = quiet
+    services.sessions.watch.quiet = hosting.turns.quiet = hosting.follow_ups.quiet = quiet
     _, services.feishu.transport.app_secret = settings.credentials()
     services.server.use_settings(settings)
