@@ -8,11 +8,11 @@ from urllib.parse import urlsplit
 from zoneinfo import ZoneInfo
 
 from pydantic import (
+    AfterValidator,
     BaseModel,
     BeforeValidator,
     Field,
     SecretStr,
-    StringConstraints,
     field_validator,
     model_validator,
 )
@@ -62,9 +62,17 @@ def _groups(value: Any) -> Any:
     return [] if names == ["none"] else ALL_MODULES if names == ["all"] else names
 
 
+def _open_id(value: str) -> str:
+    if not re.fullmatch(r"ou_\w+", value):
+        raise ValueError(
+            "use an open id, which starts with ou_, since anyone can take a name; /menu lets you pick people by name"
+        )
+    return value
+
+
 Pasted = Annotated[str, BeforeValidator(_unwrapped)]
 Secret = Annotated[SecretStr, BeforeValidator(_unwrapped)]
-OpenId = Annotated[str, StringConstraints(pattern=r"^ou_\w+$"), BeforeValidator(_unwrapped)]
+OpenId = Annotated[str, AfterValidator(_open_id), BeforeValidator(_unwrapped)]
 Limit = Annotated[int, Field(ge=0, le=10**12), BeforeValidator(_ungrouped), BeforeValidator(_or_off)]
 """0, or `off`, for none."""
 

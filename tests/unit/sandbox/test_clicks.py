@@ -157,6 +157,22 @@ async def test_what_sends_no_callback(api, app, mei):
     assert app.envelopes == []
 
 
+@pytest.mark.parametrize(
+    ("listed", "offered", "other"),
+    [(["ou_lin", "ou_nobody"], "Lin", "Mei"), ([], "Mei", "Lin"), (["ou_nobody"], "Mei", "Lin")],
+)
+async def test_a_person_picker_offers_its_options_or_else_the_chats_members(
+    api, app, feishu, mei, listed, offered, other
+):
+    feishu.person("Lin")
+    picker = {"tag": "multi_select_person", "name": "who", "options": [{"value": one} for one in listed]}
+    message = await api.post(mei.chat, card(form(picker)))
+    with pytest.raises(ClientRefusal, match="has no option"):
+        await mei.submits(message, {"who": [other]})
+    await mei.submits(message, {"who": [offered]})
+    assert app.last["action"]["form_value"] == {"who": [feishu.person(offered).open_id]}
+
+
 async def test_select_outside_a_form(api, app, mei):
     select = {"tag": "select_static", "placeholder": plain("Stage"), "options": options("Test", "Live")}
     await mei.picks(await api.post(mei.chat, card(select)), "Stage", "Live")
