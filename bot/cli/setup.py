@@ -94,7 +94,8 @@ def doctor(
         ),
     ] = False,
     group: Annotated[
-        str | None, typer.Option(metavar="CHAT_ID", help="With --full: a test group that the bot is in.")
+        str | None,
+        typer.Option(metavar="NAME", help="With --full: a test group that the bot is in, by name or id."),
     ] = None,
     report: Annotated[
         Path | None,

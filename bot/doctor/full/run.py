@@ -25,6 +25,7 @@ from feishu.client import FeishuClient
 from feishu.error_codes import is_temporary
 from feishu.errors import BadCredentials, FeishuError, MissingScope, QuotaSpent, Unreachable
 from feishu.messages import Message
+from handlers.base.names import Named, choose_by_name
 
 PROBES: tuple[Probe, ...] = (*message_probes.PROBES, *workspace_probes.PROBES, *steps.PROBES)
 SWITCHES = [name for one in PROBES for name in one.answers if name not in ASSUMPTIONS]
@@ -70,8 +71,8 @@ _NO_OWNER = LocalizedText(
     zh="机器人还没有所有者：请设置 LARK_OWNER_OPEN_ID。",
 )
 _NOT_A_GROUP = LocalizedText(
-    en="{group} is not a group that the bot is in. Give --group an id that begins with oc_.",
-    zh="{group} 不是机器人所在的群。请给 --group 传入以 oc_ 开头的群 ID。",
+    en="{group} is not a group that the bot is in. Give --group the name or id of one.",
+    zh="{group} 不是机器人所在的群。请给 --group 传入机器人所在群的名称或 ID。",
 )
 _UNWRITABLE = LocalizedText(
     en="The report cannot be written to {path}: {cause}.", zh="无法把报告写入 {path}：{cause}。"
@@ -185,12 +186,15 @@ class FullTest:
     async def _find_group(self, feishu: FeishuClient) -> Group | None:
         if (chat_id := self._options.group) is None:
             return None
+        if not chat_id.startswith("oc_"):
+            groups = [Named(*group) for group in (await feishu.groups()).items()]
+            chat_id = choose_by_name(chat_id, "group", groups)
         refusal = Refusal(_NOT_A_GROUP.format(group=quoted(chat_id)))
         try:
-            chat = await feishu.get_chat(chat_id) if chat_id.startswith("oc_") else None
+            chat = await feishu.get_chat(chat_id)
         except FeishuError as error:
             raise error if is_temporary(error) or isinstance(error, MissingScope) else refusal from None
-        if not (chat and chat.is_our_group):
+        if not chat.is_our_group:
             raise refusal
         return Group(chat_id, chat.topic_mode)
 

@@ -222,7 +222,7 @@ async def test_a_members_topic_is_controlled_by_them_and_the_owner(hosted, feish
 
 async def test_the_owner_names_a_guests_expert_and_it_is_theirs_only_while_it_exists(hosted, model, mei, lin):
     await hosted.start("coder", coder={"permissions": "policy-allow", "workspace": "~/shop"})
-    await lin.says("hello")
+    await lin.says("/menu")
     await lin.clicks(await hosted.until(lambda: lin.chat.from_bot and lin.last_card), "Ask for access")
     request = await hosted.until(lambda: mei.chat.from_bot and mei.last_card)
     assert {"Allow assistant", "Allow coder", "Deny"} <= set(request.buttons)

@@ -7,7 +7,7 @@ import pytest
 
 from tests.support.agent import actions
 
-STAY_SMALL = {"node", "watcher", "fact", "notice"}
+STAY_SMALL = {"node", "watcher", "fact", "notice", "guest_group"}
 
 
 @pytest.fixture

@@ -405,9 +405,8 @@ async def test_bad_options_send_nothing(doctor, feishu, clock, tmp_path, capsys,
         doctor.path = tmp_path / "missing" / "report.json"
     doctor.begin(chat_id=None if mistake == "report" else mistake)
     assert not await clock.run(doctor.running)
-    assert (
-        "cannot be written" if mistake == "report" else "not a group that the bot is in"
-    ) in capsys.readouterr().out
+    causes = {"report": "cannot be written", "Ops": "No group is known as 'Ops'"}
+    assert causes.get(mistake, "not a group that the bot is in") in capsys.readouterr().out
     await idle()
     assert feishu.calls_to("send") == []
 
