@@ -1,9 +1,7 @@
 """Checks of the outside services: Slack and Discord connections, saved queries, and their variables."""
 
 import asyncio
-import os
 from collections.abc import AsyncIterator
-from contextlib import suppress
 
 from bot.doctor.check import CheckContext, Finding, Subject, verbatim
 from core.clock import Clock
@@ -75,41 +73,3 @@ async def _check(exam: CheckContext, name: str, query: Query) -> Finding:
     except CheckFailed as failure:
         return subject.failed(verbatim(failure), _FIX.format(name=name, path=exam.home.config))
     return subject.ok(_MATCHES.format(host=query.host, count=len(items)))
-
-
-_VARIABLES = Subject("server.variables", LocalizedText(en="The server's variables", zh="服务的环境变量"))
-_SAME = LocalizedText(en="It has the same {names}.", zh="{names} 与当前环境一致。")
-_DIFFERENT = LocalizedText(
-    en="It lacks {names}, or has another value.", zh="服务没有 {names}，或者值不一样。"
-)
-_UNREADABLE = LocalizedText(en="Its environment cannot be read.", zh="无法读取服务的环境变量。")
-_STORE_THEM = LocalizedText(
-    en="Store each with `larkwatch secret set NAME`, which needs no restart.",
-    zh="请逐个用 `larkwatch secret set NAME` 保存，无需重启。",
-)
-
-
-async def check_variables(exam: CheckContext) -> AsyncIterator[Finding]:
-    named = [query.token_env for query in exam.settings.queries.values()]
-    named += [one.url_env or "" for one in exam.settings.connections.values() if one.enabled]
-    ours = {name: os.environ[name] for name in named if name and name in os.environ}
-    with suppress(Refusal):  # Whatever needs the store has failed its own check.
-        for name in await asyncio.to_thread(exam.secrets.values):
-            ours.pop(name, None)
-    if not (exam.server and ours):
-        return
-    if (theirs := await asyncio.to_thread(_environment_of, exam.server.pid)) is None:
-        yield _VARIABLES.unknown(_UNREADABLE)
-    elif differing := [name for name, value in ours.items() if theirs.get(name) != value]:
-        yield _VARIABLES.failed(_DIFFERENT.format(names=", ".join(differing)), _STORE_THEM)
-    else:
-        yield _VARIABLES.ok(_SAME.format(names=", ".join(ours)))
-
-
-def _environment_of(pid: int) -> dict[str, str] | None:
-    import psutil
-
-    try:
-        return psutil.Process(pid).environ()
-    except psutil.Error:
-        return None

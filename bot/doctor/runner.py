@@ -16,19 +16,28 @@ from bot.doctor.experts import check_exposed_experts, check_hosted_experts
 from bot.doctor.full.results import FULL
 from bot.doctor.full.run import FullOptions, FullTest, announce_budget
 from bot.doctor.groups import check_watched_groups
-from bot.doctor.integrations import check_connections, check_queries, check_variables
+from bot.doctor.integrations import check_connections, check_queries
 from bot.doctor.live import LIVE, live_test
+from bot.doctor.server_environment import as_the_server, check_server_environment, settings_for_doctor
 from bot.doctor.service import check_connection, check_owner, check_server, check_watch_expert
 from bot.doctor.settings import SETTINGS, check_settings, check_time_zone
 from bot.doctor.subscriptions import check_subscriptions
 from bot.doctor.transcription import check_transcription
 from core.clock import Clock
-from core.config.loader import default_language, load_settings
+from core.config.loader import default_language
 from core.config.settings import Settings
 from core.errors import Refusal
 from core.home import Home
 from core.language import Language, LocalizedText
 
+IN_THE_SERVERS_ENVIRONMENT: list[Check] = [
+    check_confinement,
+    check_hosted_experts,
+    check_exposed_experts,
+    check_transcription,
+    check_connections,
+    check_queries,
+]
 CHECKS: list[Check] = [
     check_settings,
     check_credentials,
@@ -42,13 +51,8 @@ CHECKS: list[Check] = [
     check_time_zone,
     check_watch_expert,
     check_watched_groups,
-    check_confinement,
-    check_hosted_experts,
-    check_exposed_experts,
-    check_transcription,
-    check_connections,
-    check_queries,
-    check_variables,
+    check_server_environment,
+    *IN_THE_SERVERS_ENVIRONMENT,
 ]
 
 _NOT_NEEDED_FOR_LIVE = (
@@ -57,7 +61,7 @@ _NOT_NEEDED_FOR_LIVE = (
     "transcription",
     "connections.",
     "queries.",
-    "server.variables",
+    "server.",
 )
 """The checks, by the start of their keys, whose failure does not prevent the live test."""
 
@@ -116,7 +120,7 @@ async def run_doctor(
 ) -> bool:
     """Runs every check and prints the report. Returns True if no check failed."""
     try:
-        settings = await asyncio.to_thread(load_settings, home)
+        settings = await asyncio.to_thread(settings_for_doctor, home)
     except Refusal as refusal:
         report = Report(_language_without_settings(), as_json=as_json)
         report.add(SETTINGS.failed(verbatim(refusal), _CORRECT_IT))
@@ -125,7 +129,8 @@ async def run_doctor(
         budget = announce_budget(full, clock, report.tell) if full else None
         async with open_check_context(settings, home, clock, budget.spend if budget else None) as exam:
             for check in CHECKS:
-                async for finding in check(exam):
+                run = as_the_server(check) if check in IN_THE_SERVERS_ENVIRONMENT else check
+                async for finding in run(exam):
                     report.add(finding)
             if full and budget and exam.feishu and report.allows_live_test:
                 await FullTest(exam, full, budget, report.tell, report.add).run(exam.feishu)
