@@ -17,7 +17,17 @@ from tests.support.jobs import Jobs, script_of
 from tests.support.retention import away, count, mentions, write_files
 from tests.support.schedules import runs, schedule
 
-ONLY_BOOKKEEPING = {"receipt", "editor", "notice", "agent_leave", "authorisation", "batch", "digest"}
+ONLY_BOOKKEEPING = {
+    "receipt",
+    "editor",
+    "notice",
+    "agent_leave",
+    "authorisation",
+    "batch",
+    "digest",
+    "card_copy",
+    "kept_message",
+}
 
 
 def counts_of(result):
