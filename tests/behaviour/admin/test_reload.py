@@ -132,13 +132,14 @@ async def test_a_new_app_secret_is_tried_before_it_is_used(bot, feishu, mei, men
     assert await menu.send("/menu")
 
 
-async def test_language_tools_and_budget_follow(hosted, menu):
+async def test_language_tools_and_budget_follow(hosted, menu, monkeypatch):
     async def tools():
         return {tool.name for tool in (await bot.clock.run(agent.client.list_tools())).tools}
 
     bot = (await hosted.start()).bot
     agent = await bot.attach()
     before = await tools()
+    monkeypatch.delenv("LARKWATCH_LANG")
     await bot.reload(lang="zh", workspace_tools=[], monthly_budget=777)
     assert await tools() < before
     assert "777" in str(await bot.call("status"))
