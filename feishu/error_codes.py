@@ -32,6 +32,8 @@ EVENT_GONE = frozenset({193001, 193003})
 TOO_MANY_EVENTS = 193104
 TODO_GONE = 1470404
 DOCUMENT_GONE = frozenset({1770002, 1770003})
+CHAT_OUT_OF_REACH = frozenset({232006, 232009, 232010, 232011, 232033})
+"""No such chat, dissolved, another tenant's, without the bot, or external."""
 MAX_RESET_SECONDS = 300
 
 _SCOPE = re.compile(r"\b[a-z_]+(?::[a-z_]+(?:\.[a-z0-9_]+)*)+")
@@ -146,6 +148,7 @@ ERROR_CODES = {
     231203: ErrorCodeInfo("The chat's settings forbid reading its history"),
     232009: ErrorCodeInfo("The group was dissolved"),
     232011: ErrorCodeInfo("The bot is not in that chat", "add it to the group"),
+    232033: ErrorCodeInfo("The app may not manage groups with members of other organisations"),
     234003: ErrorCodeInfo("That file is not in that message", "use the key and message id of one attachment"),
     234006: ErrorCodeInfo("The upload is too big", "keep an image under 10 MB and a file under 30 MB"),
     234010: ErrorCodeInfo("The upload is empty"),
@@ -286,6 +289,7 @@ CHINESE_CAUSES = {
     230111: "定时删除的消息不能回复",
     231203: "会话设置禁止读取历史消息",
     232009: "群已解散",
+    232033: "应用没有操作外部群的权限",
     234006: "上传的内容太大：图片不能超过 10 MB，文件不能超过 30 MB",
     1069303: "无权访问该文档的评论，请把应用加入文档并允许评论",
     1069306: "评论被企业的内容安全策略拦截",

@@ -168,11 +168,16 @@ class Feishu:
 
     async def add_member(self, chat: Chat, person: Person, *, by: Person | None = None) -> None:
         chat.members.append(person)
-        await self._events.user_membership(chat, person, by=by or self.owner, added=True)
+        await self._events.user_membership(chat, person, by=by or self.owner, change="added")
 
     async def remove_member(self, chat: Chat, person: Person, *, by: Person | None = None) -> None:
         chat.members.remove(person)
-        await self._events.user_membership(chat, person, by=by or self.owner, added=False)
+        await self._events.user_membership(chat, person, by=by or self.owner, change="deleted")
+
+    async def withdraw_invitation(self, chat: Chat, person: Person, *, by: Person | None = None) -> None:
+        """Undoes `add_member`, which Feishu reports with an event of its own."""
+        chat.members.remove(person)
+        await self._events.user_membership(chat, person, by=by or self.owner, change="withdrawn")
 
     async def disband(self, chat: Chat, *, by: Person | None = None) -> None:
         chat.disbanded = True

@@ -31,17 +31,25 @@ _RIGHTS = LocalizedText(
     zh="管理员可以审批请求，管理成员、群、设置和其他人的定时任务。"
     "他们不能使用你的飞书授权、你的私聊会话以及你的文件和登录信息，也不能任命管理员。",
 )
+_ATTACHED = LocalizedText(
+    en="One exception: like guests, admins reach your attached agent, whose own shell I cannot confine."
+    " To keep it to yourself, add another expert and make it the guests' expert.",
+    zh="一个例外：管理员和访客一样能使用你的在线 Agent，而它自己的终端不受我限制。"
+    "如果不想共用，请添加另一位专家，并把它设为访客使用的专家。",
+)
 _NONE_YET = LocalizedText(en="There are no admins yet.", zh="还没有管理员。")
 _REMOVE = LocalizedText(en="Remove", zh="移除")
 _NEW = LocalizedText(en="New admins", zh="新的管理员")
 _ADD = LocalizedText(en="Make them admins", zh="设为管理员")
 _WHO_IS_OFFERED = LocalizedText(
-    en="Someone missing? Have them write to me, or add their open id to admins in config.toml.",
-    zh="找不到要选的人？请对方先私聊我，或把对方的 open id 加到 config.toml 的 admins 里。",
+    en="Someone missing? Have them write to me in private, and open this page again.",
+    zh="找不到要选的人？请对方先私聊我，再重新打开本页。",
 )
 
 
-def admins_card(admins: Mapping[str, str | None], candidates: Sequence[str], *, form: int) -> Card:
+def admins_card(
+    admins: Mapping[str, str | None], candidates: Sequence[str], *, form: int, shares_attached: bool = False
+) -> Card:
     """`admins` has each one's name by open id. People choose their own names, so the id is shown too."""
     rows: list[Component] = [
         Row(
@@ -56,6 +64,7 @@ def admins_card(admins: Mapping[str, str | None], candidates: Sequence[str], *, 
         title=ADMINS,
         body=[
             Note(_RIGHTS),
+            Text(_ATTACHED, "red") if shares_attached else None,
             *(rows or [Text(_NONE_YET)]),
             adding if candidates else None,
             Note(_WHO_IS_OFFERED),

@@ -66,7 +66,7 @@ class InvitationView(BaseModel, frozen=True):
 LET_PEOPLE_IN = LocalizedText(en="Let people in", zh="为他人开通")
 CHOOSE_AUTHORS = LocalizedText(en="Comment authors", zh="评论作者")
 EXPERTS = LocalizedText(en="Experts", zh="专家")
-_TITLES: dict[Purpose, LocalizedText] = {"chat": LET_PEOPLE_IN, "comments": CHOOSE_AUTHORS}
+TITLES: dict[Purpose, LocalizedText] = {"chat": LET_PEOPLE_IN, "comments": CHOOSE_AUTHORS}
 _LOOKING = LocalizedText(en="Looking up my groups and their members…", zh="正在查询我所在的群和群成员……")
 _PEOPLE = LocalizedText(en="People", zh="选择人员")
 _NAMES = LocalizedText(en="Or names", zh="或填写姓名")
@@ -96,8 +96,8 @@ _MEANING: dict[Purpose, LocalizedText] = {
 _LET_THEM_IN = LocalizedText(en="Let them in", zh="开通")
 
 
-def looking_card(purpose: Purpose) -> Card:
-    return Card(title=_TITLES[purpose], body=[Text(_LOOKING)])
+def looking_card(title: LocalizedText) -> Card:
+    return Card(title=title, body=[Text(_LOOKING)])
 
 
 def invitation_card(view: InvitationView) -> Card:
@@ -122,7 +122,7 @@ def invitation_card(view: InvitationView) -> Card:
     form = Form(fields, _LET_THEM_IN if purpose == "chat" else SAVE, save, name=field_name("form", view.form))
     back = ShowSection(section="people" if purpose == "chat" else "assistant")
     buttons = ButtonRow([Button(REFRESH, OpenInvitation(purpose=purpose)), Button(BACK, back, "text")])
-    return Card(title=_TITLES[purpose], body=[form, buttons])
+    return Card(title=TITLES[purpose], body=[form, buttons])
 
 
 def _people(view: InvitationView) -> Sequence[Component]:

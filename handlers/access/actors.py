@@ -17,7 +17,7 @@ from handlers.access.checks import check_creator_access
 from handlers.access.creators import Creator, CreatorLimits
 from handlers.access.destinations import latest_items, people_in
 from handlers.access.group_settings import find_group, own_settings
-from handlers.access.people import expert_for, is_admin, may_chat
+from handlers.access.people import expert_for, experts_of, is_admin, may_chat
 from handlers.base.audit import BY_SERVER, ChangedBy
 from handlers.base.directory import find_person, private_chat_with
 from handlers.base.identity import Identity
@@ -130,6 +130,8 @@ class Actor:
         expert = expert_for(settings, is_owner=is_owner, person=person)
         if as_admin:  # They may have chosen another, or be in a group that has its own.
             expert = await _admins_expert(settings, address) or expert
+        elif not is_owner and (session := await Session.get_or_none(conversation=address.conversation)):
+            expert = session.expert if session.expert in experts_of(settings, open_id, person) else expert
         bounds = CreatorLimits(
             expert=expert,
             profile=settings.experts[expert].profile(),

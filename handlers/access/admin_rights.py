@@ -17,9 +17,9 @@ from storage.models import Session
 
 OWNERS_EXPERT = LocalizedText(
     en="The expert {expert} works with the owner's own files and logins, so only the owner can use it or open it to"
-    " others. Choose another expert, or ask the owner.",
+    " others. Choose another expert (/expert lists them), or ask the owner.",
     zh="专家 {expert} 能接触所有者自己的文件和登录信息，只有所有者可以使用它或把它开放给别人。"
-    "请另选一位专家，或联系所有者。",
+    "请另选一位专家（发送 /expert 可查看），或联系所有者。",
 )
 OWNERS_SESSION = LocalizedText(
     en="This conversation runs with the owner's own files and logins, so admins cannot act in it."
@@ -31,12 +31,14 @@ OWNERS_SESSION = LocalizedText(
 def is_open_to_admins(settings: Settings, expert: str) -> bool:
     """Whether an admin may use the expert, and let others use it.
 
-    An attached agent cannot be confined, so it is open only while the owner gives one to guests.
+    An attached agent cannot be confined, so it is open only while the owner gives one to guests, or has no other.
     """
     if not (found := settings.experts.get(expert)):
         return False
     if found.runtime == WATCH:
-        return settings.experts[settings.guests_expert].runtime == WATCH
+        is_given = settings.guest_expert or settings.allow_users or settings.private_chats == "everyone"
+        guests_get = [settings.guests_expert] if is_given else settings.experts
+        return all(settings.experts[name].runtime == WATCH for name in guests_get)
     return found.isolation in (None, "restricted")
 
 

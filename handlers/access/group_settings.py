@@ -54,11 +54,14 @@ def with_expert(settings: Settings, group: Group | None, expert: str) -> Executi
     return Execution(expert=expert, activity=defaults.activity)
 
 
+def watch_execution(settings: Settings, group: Group | None) -> Execution:
+    watch = watch_settings(settings, group)
+    return watch.execution if watch.custom else own_settings(group).defaults
+
+
 def resolve_watch_expert(settings: Settings, group: Group | None) -> ResolvedExpert:
     watch = watch_settings(settings, group)
-    worker = (
-        resolve_expert(settings, watch.execution) if watch.custom else resolve_group_expert(settings, group)
-    )
+    worker = resolve_expert(settings, watch_execution(settings, group))
     return ResolvedExpert(
         worker.expert, worker.profile.model_copy(update={"sleep_after_seconds": watch.sleep_after_seconds})
     )

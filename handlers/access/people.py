@@ -47,12 +47,12 @@ def named_experts(settings: Settings, person: Person | None) -> tuple[str, ...]:
 
 
 def experts_of(settings: Settings, open_id: str, person: Person | None) -> tuple[str, ...]:
-    """The experts that a guest may use in private, with the one for a new conversation first.
+    """The experts that a guest may use in private, with the one for a new conversation first."""
+    return () if is_blocked(settings, person) else experts_unless_blocked(settings, open_id, person)
 
-    Those named for them take the place of `guests_expert`. Their groups' experts come on top.
-    """
-    if is_blocked(settings, person):
-        return ()
+
+def experts_unless_blocked(settings: Settings, open_id: str, person: Person | None) -> tuple[str, ...]:
+    """Those named for them take the place of `guests_expert`. Their groups' experts come on top."""
     own = named_experts(settings, person) or (
         (settings.guests_expert,) if is_listed(settings, open_id) else ()
     )

@@ -52,6 +52,7 @@ from handlers.base.quota_report import store_call_counts
 from handlers.base.reloads import at_start_and_reloads
 
 MENU = Feature(
+    events={admins.LISTING: admins.on_listing},
     commands=[
         model_command.MODEL,
         group_commands.EXPERT,

@@ -11,8 +11,7 @@ from feishu.events import (
     CARD_ACTION,
     CHAT_DISBANDED,
     CHAT_UPDATED,
-    MEMBERS_ADDED,
-    MEMBERS_REMOVED,
+    MEMBER_CHANGES,
     MESSAGE_RECALLED,
     MESSAGE_RECEIVED,
 )
@@ -159,7 +158,7 @@ REQUIREMENTS = (
         "guest_groups",
         LocalizedText(en="Letting in a group's members", zh="为群成员开通私聊"),
         (_CHAT, _MEMBERS),
-        events=(MEMBERS_ADDED, MEMBERS_REMOVED),
+        events=MEMBER_CHANGES,
     ),
     Requirement(
         "greeting",

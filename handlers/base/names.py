@@ -5,7 +5,7 @@ A refusal lists other people's names, so resolve names only for a caller without
 
 import re
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from datetime import timedelta
 from typing import Literal
@@ -17,6 +17,8 @@ from handlers.base.listings import all_known_members, known_groups, list_groups,
 from handlers.base.services import Services
 from storage.db import sql
 from storage.db.transaction import bind
+from storage.fields import storable
+from storage.models import Event
 
 Kind = Literal["person", "group", "any"]
 
@@ -78,14 +80,18 @@ def folded(name: str) -> str:
 
 
 async def resolve_name(services: Services, typed: str, kind: Kind, *, argument: str | None = None) -> str:
-    """The id that `typed` is or names. Raises `NameRefusal`. It may ask Feishu, so within a write use `match_name`."""
+    """The id that `typed` is or names. Raises `NameRefusal`.
+
+    It may ask Feishu, so within a write use `choose_by_name`.
+    """
     if given := as_id(typed, kind):
         return given
     is_fresh = (await known_groups()).is_newer_than(FRESH_FOR, services.clock.now())
     if not (is_fresh and _called(typed, await known_names(kind))):
         listings = await list_groups(services.clock, services.feishu, with_members=kind != "group")
         await services.database.write(bind(store_listings, listings))
-    return await match_name(typed, kind, argument=argument)
+    known, problem = await known_names(kind), (await known_groups()).problem
+    return choose_by_name(typed, kind, known, problem=problem, argument=argument)
 
 
 async def resolve_chat(services: Services, typed: str, *, argument: str | None = None) -> str:
@@ -94,19 +100,21 @@ async def resolve_chat(services: Services, typed: str, *, argument: str | None =
     return (await private_chat_with(found)).chat if found.startswith("ou_") else found
 
 
-async def match_name(typed: str, kind: Kind, *, argument: str | None = None) -> str:
-    """Like `resolve_name`, from what is stored alone. Only a whole name counts: part of one is offered, not taken."""
-    if given := as_id(typed, kind):
-        return given
-    return choose_by_name(
-        typed, kind, await known_names(kind), problem=(await known_groups()).problem, argument=argument
-    )
+async def resolve_filter(services: Services, typed: str | None) -> str | None:
+    """The chat to which a list is narrowed. Whatever events are stored under counts as an id, such as a document."""
+    given = storable(typed or "").strip()[:255]
+    if not given or given.startswith("oc_") or await Event.exists(chat_id=given):
+        return given or None
+    return await resolve_chat(services, given, argument="chat_id")
 
 
 def choose_by_name(
     typed: str, kind: Kind, known: Sequence[Named], *, problem: str | None = None, argument: str | None = None
 ) -> str:
-    """The id of the one among `known` with this name. `problem` is why `known` may be incomplete."""
+    """The id of the one among `known` with this name. Part of a name is offered, not taken.
+
+    `problem` is why `known` may be incomplete.
+    """
     found, name = _called(typed, known), quoted(_bare(typed))
     if len(found) == 1:
         return found[0].id
@@ -150,6 +158,19 @@ async def known_names(kind: Kind) -> list[Named]:
             people |= {who: Named(who, name, groups.get(chat_id, "")) for who, name in members.names.items()}
         found += people.values()
     return sorted((one for one in found if one.name), key=lambda one: (folded(one.name), one.id))
+
+
+async def people_to_pick(*, without: Collection[str | None], most: int) -> list[str]:
+    """Everyone's open id. The first `most` are the likeliest, in the order of their names.
+
+    Those are whoever has written in private, and then the members of small groups: a team, before the whole company.
+    """
+    circle = {peer: 0 for (peer,) in await sql.rows("SELECT peer FROM chat WHERE peer IS NOT NULL")}
+    for members in sorted((await all_known_members()).values(), key=lambda one: len(one.names)):
+        circle = dict.fromkeys(members.names, len(members.names)) | circle
+    everyone = [one.id for one in await known_names("person") if one.id not in without]
+    likeliest = set(sorted(everyone, key=lambda who: circle.get(who, 0))[: max(most, 0)])
+    return sorted(everyone, key=lambda who: who not in likeliest)
 
 
 async def _group_names() -> dict[str, str]:

@@ -186,6 +186,8 @@ async def claim_or_refuse(
 ) -> Decision:
     has_code = where.private and services.identity.is_code(text_of(where.message))
     if has_code and await services.identity.claim(tx, where.message.sender_id):
+        by = ChangedBy.in_chat(where.message.sender_id)
+        await record_change(tx, services.clock, by, "settings", "changed", after={"owner": by.person})
         await services.messenger.send_text(tx, where.address, NOW_THE_OWNER, event_id=event.id)
         return Decision(Outcome.HANDLED, Reason.OWNER_CLAIMED)
     await services.messenger.send_text(tx, where.address, NO_OWNER_YET, event_id=event.id)

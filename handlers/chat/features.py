@@ -4,7 +4,7 @@ from functools import partial
 
 from cards.chat.access_requests import CheckAccess, DecideAccess, RequestAccess
 from cards.chat.stale_requests import DecideStaleRequest
-from feishu.events import BOT_ADDED, MEMBERS_ADDED, MEMBERS_REMOVED, MESSAGE_RECALLED, MESSAGE_RECEIVED
+from feishu.events import BOT_ADDED, MEMBER_CHANGES, MESSAGE_RECALLED, MESSAGE_RECEIVED
 from handlers.base.clicks import owner_or_admin_only
 from handlers.base.feature import Feature
 from handlers.base.reloads import at_start_and_reloads
@@ -44,6 +44,6 @@ STALE_REQUESTS = Feature(clicks={DecideStaleRequest: stale_requests.on_answer})
 KEPT_MESSAGES = Feature(on_update=kept_messages.on_update)
 
 GUEST_GROUPS = Feature(
-    events=dict.fromkeys((MEMBERS_ADDED, MEMBERS_REMOVED), guest_groups.on_members_changed),
+    events=dict.fromkeys(MEMBER_CHANGES, guest_groups.on_members_changed),
     workers=[guest_groups.list_regularly],
 )

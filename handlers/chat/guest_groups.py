@@ -12,8 +12,8 @@ from collections.abc import Mapping, Sequence
 from datetime import datetime, timedelta
 
 from core.language import LocalizedText
-from feishu.error_codes import is_temporary
-from feishu.errors import FeishuError
+from feishu.error_codes import CHAT_OUT_OF_REACH, is_temporary
+from feishu.errors import FeishuError, MissingScope
 from handlers.access.people import is_blocked, may_chat
 from handlers.base.audit import ChangedBy, record_change
 from handlers.base.deferral import fetch_with_timeout, should_retry_optional_fetch
@@ -34,6 +34,7 @@ log = logging.getLogger(__name__)
 GUEST_GROUPS = "guest groups"
 MEMBERS_PER_CALL = 100
 LISTING_SECONDS = 15
+"""And one more for each call."""
 # How old a list may be, for each call that it takes to make.
 FRESH_FOR_A_MESSAGE = timedelta(minutes=1)
 FRESH_FOR_A_SCHEDULE = timedelta(minutes=10)
@@ -69,6 +70,10 @@ async def remove_guest_group(tx: Transaction, services: Services, chat_id: str, 
     return was_one
 
 
+async def rename_guest_group(tx: Transaction, chat_id: str, name: str) -> None:
+    await tx.update(GuestGroup.filter(id=chat_id), name=name)
+
+
 async def check_senders_groups(services: Services, event: Event, sender: str) -> None:
     """Brings up to date the lists that decide on a private message. Raises `FeishuError` if it should wait for them."""
     if not (groups := await _guest_groups()):
@@ -83,17 +88,15 @@ async def check_senders_groups(services: Services, event: Event, sender: str) ->
         for group in groups
         if (sender in group.members or not is_in) and (is_new or _is_older(group, FRESH_FOR_A_MESSAGE, now))
     ]
-    errors = await asyncio.gather(*(_refresh(services, group.id) for group in due))
-    if may_chat(settings, sender, None) or (person and person.access == Access.ALLOWED):
+    errors = [one for one in await asyncio.gather(*(_refresh(services, group) for group in due)) if one]
+    if not errors or may_chat(settings, sender, None) or (person and person.access == Access.ALLOWED):
         return
-    for group, error in zip(due, errors, strict=True):
-        if not error:
-            continue
-        is_trusted = group.listed_at and abs(now - group.listed_at) < TRUSTED_FOR
-        # A stranger's message is kept, so it is still answered if a later list has them.
-        should_wait = (not is_trusted) if is_in else should_retry_optional_fetch(event, error)
-        if should_wait:
-            raise error
+    theirs = [group.listed_at for group in await _guest_groups() if sender in group.members]
+    if any(listed_at and abs(now - listed_at) < TRUSTED_FOR for listed_at in theirs):
+        return
+    # A stranger's message is kept, so it is still answered if a later list has them.
+    if theirs or should_retry_optional_fetch(event, errors[0]):
+        raise errors[0]
 
 
 async def check_creators_groups(services: Services, open_id: str | None) -> None:
@@ -101,12 +104,14 @@ async def check_creators_groups(services: Services, open_id: str | None) -> None
     if open_id and open_id != services.identity.owner:
         for group in await _guest_groups():
             if open_id in group.members and _is_older(group, FRESH_FOR_A_SCHEDULE, services.clock.now()):
-                await _refresh(services, group.id)
+                await _refresh(services, group)
 
 
 async def on_members_changed(services: Services, event: Event) -> Decision:
     """Lists the members again, since events of joining and leaving can come late or out of order."""
-    if await GuestGroup.exists(id=event.chat_id) and (error := await _refresh(services, event.chat_id)):
+    group = await GuestGroup.get_or_none(id=event.chat_id)
+    is_covered = group and group.listed_at and event.received_at < group.listed_at <= services.clock.now()
+    if group and not is_covered and (error := await _refresh(services, group)):
         raise error
     return Decision(Outcome.HANDLED, Reason.GROUP_NOTED)
 
@@ -120,7 +125,7 @@ async def list_regularly(services: Services) -> None:
             if group.listed_at and not _is_older(group, FRESH_WHEN_IDLE, clock.now()):
                 next_times.append(group.listed_at + FRESH_WHEN_IDLE * _calls_for(group))
             else:
-                has_failed = await _refresh(services, group.id)
+                has_failed = await _refresh(services, group)
                 next_times.append(clock.now() + (RETRY_AFTER if has_failed else FRESH_WHEN_IDLE))
         return min(next_times, default=None)
 
@@ -143,20 +148,21 @@ def _is_older(group: GuestGroup, age: timedelta, now: datetime) -> bool:
     return not group.listed_at or not timedelta() <= now - group.listed_at < age * _calls_for(group)
 
 
-async def _refresh(services: Services, chat_id: str) -> FeishuError | None:
-    """Lists a group's members and stores them. Returns a temporary failure, which changes nothing."""
-    asked_at = services.clock.now()
+async def _refresh(services: Services, group: GuestGroup) -> FeishuError | None:
+    """Lists a group's members and stores them. Returns a temporary failure, which changes nothing.
+
+    Losing access stops work and pauses schedules for good, so only a refusal of this very list empties it.
+    """
+    asked_at, seconds = services.clock.now(), LISTING_SECONDS + _calls_for(group)
     try:
-        names = await fetch_with_timeout(
-            services.clock, LISTING_SECONDS, services.feishu.chat_members(chat_id)
-        )
+        names = await fetch_with_timeout(services.clock, seconds, services.feishu.chat_members(group.id))
         found = Listing(names=names, listed_at=asked_at)
     except FeishuError as error:
-        log.info("Could not list the members of %s: %s", chat_id, error)
-        if is_temporary(error):
-            return error
+        log.info("Could not list the members of %s: %s", group.id, error)
+        if not (isinstance(error, MissingScope) or error.code in CHAT_OUT_OF_REACH):
+            return error if is_temporary(error) else FeishuError(str(error), code=error.code, retryable=True)
         found = Listing(listed_at=asked_at, problem=str(error))
-    await services.database.write(bind(_store, services, chat_id, found, asked_at))
+    await services.database.write(bind(_store, services, group.id, found, asked_at))
     return None
 
 

@@ -12,8 +12,8 @@ from core.experts import WATCH
 from core.language import LocalizedText
 from core.untrusted_text import unescape
 from feishu.events import Click
+from handlers.access.admin_rights import is_admin_of
 from handlers.access.checks import access_loss_of
-from handlers.base.admins import is_owner_or_admin
 from handlers.base.clicks import ALREADY_ANSWERED, unknown_card
 from handlers.base.feature import ClickResult
 from handlers.base.services import Services
@@ -204,7 +204,9 @@ async def on_answer(
         card = stale_request_card(view_of(services.settings, request, mails))
         return ClickResult(decision, toast("info", words), card, action.card)
 
-    is_for_admin = item.role != "owner" and is_owner_or_admin(services, click.open_id)
+    is_for_admin = item.role != "owner" and await is_admin_of(
+        services.settings, services.identity, await Session.get(id=mails[0].session_id), click.open_id
+    )
     if not (is_for_admin or click.open_id in (item.sender_id, services.identity.owner)):
         return ClickResult(Decision(Outcome.REFUSED, Reason.NOT_THE_SENDER), toast("error", NOT_YOURS))
     if request.choice:

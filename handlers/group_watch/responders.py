@@ -3,11 +3,13 @@
 from core.config.settings import Settings
 from core.language import LocalizedText
 from feishu.events import Click
-from handlers.access.group_settings import find_group
+from handlers.access.admin_rights import why_owners_expert
+from handlers.access.group_settings import find_group, watch_execution
 from handlers.access.topics import is_responder
 from handlers.base.clicks import not_a_responder
 from handlers.base.feature import ClickResult
 from handlers.base.identity import Identity
+from storage.models import Group
 
 NOT_YOURS = LocalizedText(
     en="Only the owner, admins and this group's responders can do that.",
@@ -23,3 +25,12 @@ async def refusal_for(
     ):
         return None
     return not_a_responder(NOT_YOURS)
+
+
+async def why_not_start(
+    settings: Settings, identity: Identity, group: Group, open_id: str
+) -> LocalizedText | None:
+    """Why someone whom `refusal_for` lets through may not set the watch's expert to work."""
+    if await is_responder(settings, group, open_id):
+        return None
+    return why_owners_expert(settings, identity, open_id, watch_execution(settings, group))

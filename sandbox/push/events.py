@@ -47,14 +47,14 @@ class ChatEvents:
         event_type = f"im.chat.member.bot.{'added' if added else 'deleted'}_v1"
         await self._push(event_type, scopes.BOT_MEMBERSHIP, self._about(chat, by))
 
-    async def user_membership(self, chat: Chat, person: Member, *, by: Member, added: bool) -> None:
+    async def user_membership(self, chat: Chat, person: Member, *, by: Member, change: str) -> None:
         if self._tenant.bot in chat.members:
             user = {
                 "name": person.name,
                 "tenant_key": self._tenant.key,
                 "user_id": self._tenant.ids_of(person),
             }
-            event_type = f"im.chat.member.user.{'added' if added else 'deleted'}_v1"
+            event_type = f"im.chat.member.user.{change}_v1"
             await self._push(event_type, scopes.MEMBERS, self._about(chat, by) | {"users": [user]})
 
     async def disbanded(self, chat: Chat, *, by: Member) -> None:

@@ -11,6 +11,7 @@ EVENTS = (
     "im.chat.member.bot.deleted_v1",
     "im.chat.member.user.added_v1",
     "im.chat.member.user.deleted_v1",
+    "im.chat.member.user.withdrawn_v1",
     "im.chat.disbanded_v1",
     "im.chat.updated_v1",
     "drive.notice.comment_add_v1",

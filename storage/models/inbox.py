@@ -59,7 +59,7 @@ class Event(Model):
     address = fields.optional_address()
     """Where an answer goes."""
     retried_at = fields.optional_instant()
-    """When the owner last had it handled again, after it was set aside."""
+    """When the owner last had it handled again, after it was set aside, or its refused sender was let in."""
     dismissed_at = fields.optional_instant()
 
     due_at = fields.optional_instant()

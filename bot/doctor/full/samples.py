@@ -252,7 +252,7 @@ def _menu(c: Content) -> Samples:
         "menu_guest": menu.guest_card(EXPERT),
         "menu_groups": menu.groups_card([group], ONE_PAGE, watched=True),
         "menu_people": menu.people_card([team, person], ONE_PAGE, open_to_everyone=False),
-        "menu_looking": invitation.looking_card("chat"),
+        "menu_looking": invitation.looking_card(invitation.LET_PEOPLE_IN),
         "menu_invitation": invitation.invitation_card(
             invitation.InvitationView(
                 form=1,

@@ -46,7 +46,7 @@ async def change_list(services: Services, caller: Caller, arguments: ChangeFilte
     page, next_cursor = page_of(await entries.order_by("-id").limit(PAGE_SIZE + 1), lambda entry: entry.id)
     mentioned = NAMED_ID.findall(" ".join(f"{one.subject} {one.before} {one.after}" for one in page))
     ids = dict.fromkeys([*(entry.person for entry in page), *mentioned])
-    members = {one.id: one.name for one in await known_names("person") if one.id in ids}
+    listed = {one.id: one.name for one in await known_names("any") if one.id in ids}
     return ChangeList(
         changes=[
             ChangeRecord(
@@ -63,7 +63,7 @@ async def change_list(services: Services, caller: Caller, arguments: ChangeFilte
             )
             for entry in page
         ],
-        names=members | await names_of(list(ids)[:MAX_NAMED_IDS]),
+        names=listed | await names_of(list(ids)[:MAX_NAMED_IDS]),
         owner=services.identity.owner,
         next_cursor=next_cursor,
     )

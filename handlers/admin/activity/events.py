@@ -22,6 +22,7 @@ from handlers.admin.why.states import STATE_LABELS, EventState, event_state
 from handlers.admin.why.story import summary_of
 from handlers.admin.why.trail import Trail, event_text, sender_of, trail_of, trails_of
 from handlers.base.directory import names_of
+from handlers.base.names import resolve_filter
 from handlers.base.paging import PAGE_SIZE, Paged, page_of
 from handlers.base.services import Services
 from scheduler.fires import FIRED
@@ -172,6 +173,7 @@ class EventDetails(Result):
 async def event_list(services: Services, caller: Caller, arguments: EventFilter) -> EventList:
     """List events with what became of each, the newest first. Search them, or keep only the unanswered."""
     language, types = arguments.lang or services.settings.lang, await stored_types()
+    arguments = arguments.model_copy(update={"chat_id": await resolve_filter(services, arguments.chat_id)})
     found = await _found(services.settings, services.clock, services.database, arguments, types)
     trails, next_cursor = page_of(found.trails, lambda trail: trail.event.id, PAGE_SIZE)
     known = await sql.report("SELECT id FROM chat_group UNION ALL SELECT id FROM chat LIMIT ?", MAX_CHATS)
@@ -195,7 +197,7 @@ async def event_list(services: Services, caller: Caller, arguments: EventFilter)
 async def _found(
     settings: Settings, clock: Clock, database: Database, arguments: EventFilter, types: Sequence[str]
 ) -> SearchMatches:
-    chat_id, search = arguments.chat_id and arguments.chat_id.strip(), await arguments.search(settings, clock)
+    chat_id, search = arguments.chat_id, await arguments.search(settings, clock)
     if search.is_given:
         columns = {"chat_id": chat_id, "type": arguments.type, "outcome": arguments.outcome}
         return await find(

@@ -17,6 +17,7 @@ from handlers.admin.why.states import STATE_LABELS, EventState, event_state
 from handlers.admin.why.story import summary_of
 from handlers.admin.why.trail import Trail, trails_of
 from handlers.base.directory import names_of
+from handlers.base.names import resolve_filter
 from handlers.base.paging import PAGE_SIZE, Paged, page_of
 from handlers.base.services import Services
 from handlers.group_watch.alerts.failures import recent_failures
@@ -110,7 +111,8 @@ async def group_list(services: Services, caller: Caller, arguments: InLanguage) 
 
 async def group_show(services: Services, caller: Caller, arguments: GroupName) -> GroupDetails:
     """Show a group's settings and its incidents, the newest first."""
-    if not (rows := await sql.report(f"{WITH_COUNTS} WHERE id = ?", arguments.chat_id.strip())):
+    chat_id = await resolve_filter(services, arguments.chat_id)
+    if not (rows := await sql.report(f"{WITH_COUNTS} WHERE id = ?", chat_id or "")):
         raise Refusal(NO_GROUP.format(id=quoted(arguments.chat_id)))
     (group,), settings = sql.as_models(Group, rows), services.settings
     is_paused, failures = (await current_pause()).is_on, await recent_failures(services.clock.now())

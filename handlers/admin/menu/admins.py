@@ -2,15 +2,20 @@
 
 from collections.abc import Sequence
 
-from cards.admin.admins import PEOPLE_FIELD, AddAdmins, RemoveAdmin, ShowAdmins, admins_card
+from cards.admin.admins import ADMINS, PEOPLE_FIELD, AddAdmins, RemoveAdmin, ShowAdmins, admins_card
+from cards.admin.invitation import looking_card
 from cards.kit.components import OPEN_ID, Card, toast
 from cards.kit.inputs import field_name
+from core.experts import WATCH
 from core.language import LocalizedText
 from feishu.events import Click
+from handlers.access.admin_rights import is_open_to_admins
+from handlers.admin.menu.after_listing import ask_for_listing, list_and_draw
 from handlers.base.audit import ChangedBy
 from handlers.base.directory import private_chat_with
-from handlers.base.feature import ClickResult
-from handlers.base.names import known_names
+from handlers.base.feature import ClickResult, Effects
+from handlers.base.listings import all_known_members
+from handlers.base.names import FRESH_FOR, known_names, people_to_pick
 from handlers.base.overrides import save_overrides
 from handlers.base.services import Services
 from handlers.chat.access_requests import unblock
@@ -22,6 +27,7 @@ from storage.repositories.inbox import Decision
 MAX_ADMINS = 15
 """As many as one card can list. Each also gets a copy of every request."""
 MAX_CANDIDATES = 200
+LISTING = "admins.listing"
 
 SAVED = Decision(Outcome.HANDLED, Reason.SETTINGS_SAVED)
 ADDED = LocalizedText(en="They are admins now, and have been told.", zh="已设为管理员，并已通知对方。")
@@ -41,8 +47,15 @@ NO_LONGER = LocalizedText(en="You are no longer an admin of this bot.", zh="你�
 async def on_show(
     tx: Transaction, services: Services, event: Event, click: Click, action: ShowAdmins
 ) -> ClickResult:
-    card = await _page(services, event, services.settings.admins)
-    return ClickResult(Decision(Outcome.HANDLED, Reason.MENU_SHOWN), card=card)
+    shown, now = Decision(Outcome.HANDLED, Reason.MENU_SHOWN), services.clock.now()
+    if any(one.is_newer_than(FRESH_FOR, now) for one in (await all_known_members()).values()):
+        return ClickResult(shown, card=await _page(services, event, services.settings.admins))
+    await ask_for_listing(tx, services, event, click, LISTING)
+    return ClickResult(shown, card=looking_card(ADMINS))
+
+
+async def on_listing(services: Services, event: Event) -> Effects:
+    return await list_and_draw(services, event, lambda tx: _page(services, event, services.settings.admins))
 
 
 async def on_add(
@@ -78,12 +91,7 @@ async def on_remove(
 
 async def _page(services: Services, event: Event, admins: Sequence[str]) -> Card:
     names = {one.id: one.name for one in await known_names("person")}
-    # Those who have written to the bot come first, in case not everyone fits.
-    writers = [
-        person.open_id for person in await Person.all().order_by("name", "open_id").limit(MAX_CANDIDATES)
-    ]
-    offered = [
-        who for who in dict.fromkeys([*writers, *names]) if who not in (*admins, services.identity.owner)
-    ]
+    offered = await people_to_pick(without={*admins, services.identity.owner}, most=MAX_CANDIDATES)
     listed = {who: names.get(who) for who in admins[:MAX_ADMINS] if who != services.identity.owner}
-    return admins_card(listed, offered[:MAX_CANDIDATES], form=event.id)
+    shares_attached = is_open_to_admins(services.settings, WATCH)
+    return admins_card(listed, offered[:MAX_CANDIDATES], form=event.id, shares_attached=shares_attached)

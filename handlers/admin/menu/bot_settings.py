@@ -96,7 +96,8 @@ async def on_save(
     home = home_card(await home_view(services, changed, click.open_id))
     session = await services.sessions.directory.at(Address(chat=click.chat_id, private=True))
     keeps_the_old = session and session.runtime != WATCH and not session.expert_was_chosen
-    said = SAVED_FOR_NEW if keeps_the_old and "default_expert" in changes else SAVED
+    is_their_default = "default_expert" in changes and click.open_id == services.identity.owner
+    said = SAVED_FOR_NEW if keeps_the_old and is_their_default else SAVED
     return ClickResult(Decision(Outcome.HANDLED, Reason.SETTINGS_SAVED), toast("success", said), home)
 
 

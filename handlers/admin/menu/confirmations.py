@@ -26,10 +26,11 @@ from handlers.access.group_settings import (
     conversation_mode,
     is_ordinary,
     own_settings,
+    watch_execution,
     watch_settings,
     with_expert,
 )
-from handlers.admin.menu.views import expert_of, name_of, shared_worker_view, watch_execution, worker_view
+from handlers.admin.menu.views import expert_of, name_of, shared_worker_view, worker_view
 from handlers.base.app_requirements import REQUIREMENTS
 from handlers.base.commands import CommandRequest
 from handlers.base.messenger import Messenger

@@ -17,7 +17,13 @@ from core.language import LocalizedText
 from feishu.events import Click
 from handlers.access.admin_rights import why_owners_expert
 from handlers.access.group_changes import get_or_create_group, recording, save_settings
-from handlers.access.group_settings import find_group, own_settings, resolve_group_expert, watch_settings
+from handlers.access.group_settings import (
+    find_group,
+    own_settings,
+    resolve_group_expert,
+    watch_execution,
+    watch_settings,
+)
 from handlers.admin.menu.bot_settings import NOT_SAVED, SAVED
 from handlers.admin.menu.lookups import Lookup, known_models, models_lookup, request_lookup
 from handlers.admin.menu.validation import draft_of, edit_conflicts, settings_from
@@ -25,7 +31,6 @@ from handlers.admin.menu.views import (
     group_view,
     name_of,
     names_in,
-    watch_execution,
     why_cannot_share,
     worker_view,
 )

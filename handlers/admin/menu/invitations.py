@@ -1,14 +1,12 @@
-"""The form that lets people and groups in, or names the authors whose comments start work.
-
-A click cannot wait for Feishu, so opening the form stores a `LISTING` event. The router passes that to `on_listing`,
-which fetches the bot's groups and their members, and then draws the form.
-"""
+"""The form that lets people and groups in, or names the authors whose comments start work."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 from cards.admin.invitation import (
+    MAX_CANDIDATES,
     MAX_EXPERTS_SHOWN,
+    TITLES,
     Invitation,
     InvitationView,
     OpenInvitation,
@@ -19,7 +17,6 @@ from cards.admin.invitation import (
 )
 from cards.kit.components import Card, toast
 from cards.kit.inputs import field_name
-from core.address import Address
 from core.config.groups import Execution
 from core.config.overrides import Values
 from core.config.settings import Settings
@@ -29,12 +26,21 @@ from core.lenient_json import as_list, as_text
 from feishu.events import Click
 from handlers.access.admin_rights import why_owners_expert
 from handlers.access.people import experts_of, is_blocked, named_experts
+from handlers.admin.menu.after_listing import ask_for_listing, list_and_draw
 from handlers.admin.menu.people_page import people_page
 from handlers.base.audit import ChangedBy, record_change
 from handlers.base.directory import find_person
 from handlers.base.feature import ClickResult, Effects
-from handlers.base.listings import known_groups, known_members, list_groups, store_listings
-from handlers.base.names import Kind, NameRefusal, as_id, choose_by_name, known_names, split_typed
+from handlers.base.listings import known_groups, known_members
+from handlers.base.names import (
+    Kind,
+    NameRefusal,
+    as_id,
+    choose_by_name,
+    known_names,
+    people_to_pick,
+    split_typed,
+)
 from handlers.base.overrides import save_overrides
 from handlers.base.services import Services
 from handlers.chat.access_requests import allow, offer_of
@@ -44,7 +50,7 @@ from sessions.updates import AccessChanged
 from storage.db.transaction import Transaction
 from storage.models import Access, Event, GuestGroup, Outcome, Person
 from storage.reasons import Reason
-from storage.repositories.inbox import Decision, NewEvent
+from storage.repositories.inbox import Decision
 
 LISTING = "people.listing"
 TERMS_LENGTH = 8
@@ -85,25 +91,18 @@ async def on_open(
     if action.subject:
         entered = await _as_it_stands(services, click.open_id, action)
         return ClickResult(shown, card=await _form(tx, services, click.open_id, event.id, entered))
-    asked = {"card": click.message_id, "by": click.open_id, "purpose": action.purpose}
-    await services.inbox.add(tx, [NewEvent(f"people:{event.id}", LISTING, "menu", click.chat_id, asked)])
-    return ClickResult(shown, card=looking_card(action.purpose))
+    await ask_for_listing(tx, services, event, click, LISTING, purpose=action.purpose)
+    return ClickResult(shown, card=looking_card(TITLES[action.purpose]))
 
 
 async def on_listing(services: Services, event: Event) -> Effects:
-    listings = await list_groups(services.clock, services.feishu, with_members=True)
-    card_id, viewer = event.payload["card"], event.payload["by"]
+    viewer, opened = event.payload["by"], OpenInvitation(purpose=event.payload["purpose"])
 
-    async def effects(tx: Transaction) -> Decision:
-        await store_listings(tx, listings)
-        entered = await _as_it_stands(services, viewer, OpenInvitation(purpose=event.payload["purpose"]))
-        card = await _form(tx, services, viewer, event.id, entered, await _problem_of_lists())
-        sent = await services.outbox.find(card_id)
-        address, target = (sent.address, sent.uid) if sent else (Address(chat=event.chat_id), card_id)
-        await services.messenger.update(tx, address, target, card.to_json(), event_id=event.id)
-        return Decision(Outcome.HANDLED, Reason.MENU_SHOWN)
+    async def draw(tx: Transaction) -> Card:
+        entered = await _as_it_stands(services, viewer, opened)
+        return await _form(tx, services, viewer, event.id, entered, await _problem_of_lists())
 
-    return effects
+    return await list_and_draw(services, event, draw)
 
 
 async def on_save(
@@ -260,7 +259,9 @@ async def _form(
     settings, experts = services.settings, _offered_experts(services, viewer)
     blocked = await Person.filter(access__in=(Access.DENIED, Access.REVOKED))
     left_out = {services.identity.owner, *(one.open_id for one in blocked if is_blocked(settings, one))}
-    known = [one.id for one in await known_names("person") if one.id not in left_out]
+    known = await people_to_pick(
+        without={*left_out, *entered.people}, most=MAX_CANDIDATES - len(entered.people)
+    )
     groups = {one.id: one.name for one in await GuestGroup.filter(id__in=entered.groups)}
     if entered.purpose == "chat":
         listed = (await known_groups()).names
@@ -272,7 +273,7 @@ async def _form(
         InvitationView(
             form=form,
             entered=entered,
-            candidates=list(dict.fromkeys([*entered.people, *known])),
+            candidates=[*entered.people, *known],
             groups=groups,
             experts=experts,
             reaches={offer.expert: offer.reach for offer in offers},

@@ -17,12 +17,14 @@ from cards.admin.model_picker import (
 )
 from cards.kit.components import toast
 from cards.kit.text import sentences
+from core.clock import Clock
 from core.config.settings import Settings
 from core.experts import Profile
 from core.language import LocalizedText
 from feishu.events import Click
 from handlers.access.admin_rights import OWNERS_SESSION, is_admin_of
 from handlers.admin.menu.lookups import Lookup, known_models, request_lookup
+from handlers.base.audit import ChangedBy, record_change
 from handlers.base.clicks import OWNER_OR_ADMIN_ONLY, owners_own
 from handlers.base.commands import QUOTES, Command, CommandRequest, reply_with
 from handlers.base.feature import ClickResult, Effects
@@ -132,6 +134,22 @@ async def _may_choose(services: Services, session: Session, open_id: str) -> boo
     )
 
 
+async def _set_model(
+    tx: Transaction, clock: Clock, session: Session, model: str | None, effort: str | None, *, by: str
+) -> None:
+    await session_rows.choose_model(tx, session.id, model, effort)
+    await record_change(
+        tx,
+        clock,
+        ChangedBy.in_chat(by),
+        "settings",
+        "changed",
+        session.address.chat,
+        before={"model": session.model, "reasoning_effort": session.effort},
+        after={"model": model, "reasoning_effort": effort},
+    )
+
+
 async def _choose_or_offer(tx: Transaction, services: Services, request: CommandRequest) -> Decision:
     session = await session_for(tx, services, request.context)
     if not await _may_choose(services, session, request.context.sender):
@@ -147,7 +165,14 @@ async def _choose_or_offer(tx: Transaction, services: Services, request: Command
     is_unchecked = bool(name) and not catalogue.is_known and name not in view.models
     if is_unchecked or len(found) == 1 or (effort and not name):
         model = name if is_unchecked else next(iter(found), None)
-        await session_rows.choose_model(tx, session.id, model or session.model, effort or session.effort)
+        await _set_model(
+            tx,
+            services.clock,
+            session,
+            model or session.model,
+            effort or session.effort,
+            by=request.context.sender,
+        )
         said = chosen_text(model and view.models.get(model, model), effort)
         return await reply_with(
             services.messenger, request, sentences(said, UNCHECKED if is_unchecked else None)
@@ -203,7 +228,7 @@ async def on_choose(
     if effort in (None, view.effort):
         effort = session.effort
     model, effort = model or session.model, None if effort == EXPERTS_EFFORT else effort
-    await session_rows.choose_model(tx, session.id, model, effort)
+    await _set_model(tx, services.clock, session, model, effort, by=click.open_id)
     decision = Decision(Outcome.HANDLED, Reason.MODEL_CHOSEN, " ".join(filter(None, (model, effort))))
     card = chosen_card(
         session.expert, model and view.models.get(model, model), effort and view.efforts.get(effort, effort)

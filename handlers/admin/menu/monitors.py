@@ -22,8 +22,8 @@ from core.language import LocalizedText
 from core.lenient_json import as_text
 from feishu.events import Click
 from handlers.access.admin_rights import why_owners_expert
-from handlers.access.group_settings import find_group
-from handlers.admin.menu.views import ROWS_PER_PAGE, name_of, watch_execution
+from handlers.access.group_settings import find_group, watch_execution
+from handlers.admin.menu.views import ROWS_PER_PAGE, name_of
 from handlers.base.audit import ChangedBy
 from handlers.base.clicks import NOT_YOURS, not_a_responder, owner_or_admin_only, owners_own, unknown_card
 from handlers.base.directory import private_chat_with

@@ -5,12 +5,14 @@ from cards.admin.menu import guest_card, home_card
 from cards.admin.menu_kit import Revoke, SetPause, ShowGroup, ShowSchedules, ShowSection, Unblock
 from cards.automation.schedule_menu import MenuContext
 from cards.kit.components import Card, toast
+from core.config.groups import Execution
 from core.errors import Forbidden
 from core.language import LocalizedText
 from feishu.events import Click
+from handlers.access.admin_rights import why_owners_expert
 from handlers.access.group_changes import get_or_create_group, set_paused
 from handlers.access.group_settings import find_group
-from handlers.access.people import is_blocked, may_chat
+from handlers.access.people import experts_unless_blocked, is_blocked, may_chat
 from handlers.admin.menu.bot_settings import bot_settings_form
 from handlers.admin.menu.people_page import people_page
 from handlers.admin.menu.views import group_view, groups_page, home_view, notices_page
@@ -193,6 +195,11 @@ async def on_reconsider(
         )
     if person.open_id in services.settings.admins and click.open_id != services.identity.owner:
         return owners_own(OWNER_ONLY)  # It would make them an admin again.
+    regained = (
+        Execution(expert=name) for name in experts_unless_blocked(services.settings, action.open_id, person)
+    )
+    if words := why_owners_expert(services.settings, services.identity, click.open_id, *regained):
+        return owners_own(words)
     await unblock(tx, services, person, ChangedBy.in_chat(click.open_id))
     said = IS_BACK if person.access == Access.LISTED else MAY_ASK_AGAIN
     decision = Decision(Outcome.HANDLED, Reason.ACCESS_RECONSIDERED)

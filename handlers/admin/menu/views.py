@@ -19,6 +19,7 @@ from handlers.access.group_settings import (
     conversation_mode,
     own_settings,
     resolve_expert,
+    watch_execution,
     watch_settings,
     with_overrides,
 )
@@ -65,11 +66,6 @@ def shared_worker_view(
 def why_cannot_share(tx: Transaction, settings: Settings, execution: Execution) -> LocalizedText | None:
     view = shared_worker_view(tx, settings, execution)
     return view.reach.obstacle if view and view.reach else None
-
-
-def watch_execution(settings: Settings, group: Group | None) -> Execution:
-    watch = watch_settings(settings, group)
-    return watch.execution if watch.custom else own_settings(group).defaults
 
 
 def watch_state(settings: Settings, group: Group, *, is_paused: bool) -> WatchState:

@@ -36,8 +36,13 @@ IN_LINE = LocalizedText(
 AHEAD = LocalizedText(en="Ahead of it is {key}. {state}", zh="排在它前面的是 {key}。{state}")
 
 
+def was_kept(event: Event) -> bool:
+    """Whether it was refused, and passed on once its sender was let in. `Inbox.requeue` sets both times at once."""
+    return event.retried_at is not None and event.retried_at == event.deferred_at
+
+
 def how_it_waited(event: Event) -> LocalizedText | None:
-    if not event.deferred_at:
+    if not event.deferred_at or (was_kept(event) and not event.attempts):
         return None
     return DEFERRED_BY_FAILURE.format(count=event.attempts) if event.attempts else FOLLOWED
 
@@ -94,8 +99,8 @@ BEHIND_HISTORY = LocalizedText(
     zh="刚刚恢复在线，正在先读取这个会话里错过的消息。",
 )
 ASKED = LocalizedText(
-    en="It had grown old while we were away, so its sender was asked whether to run it.",
-    zh="它在离线期间已过去太久，所以询问了发送者是否还要运行。",
+    en="It had grown old before it could start, so its sender was asked whether to run it.",
+    zh="它在能开始处理之前已过去太久，所以询问了发送者是否还要运行。",
 )
 RUN = LocalizedText(en="Run was chosen.", zh="已选择运行。")
 UNANSWERED = LocalizedText(

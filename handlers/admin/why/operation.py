@@ -21,7 +21,7 @@ from handlers.admin.why.steps import Step, StepKind
 from handlers.admin.why.story import story_of
 from handlers.admin.why.trail import Trail, event_text, sender_of, trail_of, trails_of
 from handlers.base.directory import names_of
-from handlers.base.names import resolve_chat
+from handlers.base.names import resolve_filter
 from handlers.base.services import Services
 from handlers.comments.documents import token_in
 from storage.db.database import Database
@@ -129,19 +129,18 @@ class Stories(Result):
 async def why(services: Services, caller: Caller, arguments: WhyArguments) -> Stories:
     """Tell what became of a message, and why. Name it, search for it, or get a chat's latest events."""
     language = arguments.lang or services.settings.lang
-    name, chat_id = (storable(one or "").strip() for one in (arguments.message_id, arguments.chat_id))
+    name = storable(arguments.message_id or "").strip()
     if name and (named := await find_by_id(services.database, services.inbox, services.outbox, name)):
         return Stories(stories=[await _story_named(services, named, language)])
     if FEISHU_ID.fullmatch(name):
         raise Refusal(no_record_of(name).in_language(language))
-    if chat_id and not (chat_id.startswith("oc_") or await Event.exists(chat_id=chat_id[:255])):
-        chat_id = await resolve_chat(services, chat_id, argument="chat_id")
+    chat_id = await resolve_filter(services, arguments.chat_id)
     search = await arguments.search(services.settings, services.clock)
-    search = replace(search, words=f"{name} {search.words}".strip(), columns={"chat_id": chat_id[:255]})
+    search = replace(search, words=f"{name} {search.words}".strip(), columns={"chat_id": chat_id})
     if search.is_given:
         return await _matches(services, search, arguments.limit, language)
     events = Event.all(using_db=services.database.read_connection)
-    events = events.filter(chat_id=chat_id[:255]) if chat_id else events
+    events = events.filter(chat_id=chat_id) if chat_id else events
     latest = await events.order_by("-id").limit(arguments.limit)
     if chat_id and not latest:
         raise Refusal(NOTHING_IN_CHAT.in_language(language))

@@ -14,6 +14,7 @@ from handlers.admin.why.decision_steps import (
     how_it_waited,
     how_it_was_found,
     waits_for_history,
+    was_kept,
 )
 from handlers.admin.why.delivery_steps import (
     card_steps,
@@ -82,6 +83,9 @@ DUPLICATE = LocalizedText(
 RETRIED = LocalizedText(
     en="It had been set aside, and the owner had it handled again.", zh="它曾被搁置，所有者要求重新处理。"
 )
+KEPT = LocalizedText(
+    en="It was refused, and kept until its sender was let in.", zh="它曾被拒绝，一直保留到发送者获得授权。"
+)
 DISMISSED = LocalizedText(
     en="The owner dismissed it, so it stays unhandled.", zh="所有者已将它标为不再处理。"
 )
@@ -145,7 +149,7 @@ def _up_to_the_decision(
     if event.duplicates:
         yield Step(None, "duplicate", DUPLICATE.format(count=event.duplicates))
     if event.retried_at:
-        yield Step(event.retried_at, "retried", RETRIED)
+        yield Step(event.retried_at, "retried", KEPT if was_kept(event) else RETRIED)
     if waited := how_it_waited(event):
         yield Step(event.deferred_at, "deferred", waited)
     yield Step(

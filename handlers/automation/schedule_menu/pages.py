@@ -33,6 +33,7 @@ from core.language import LocalizedText
 from handlers.access.actors import Actor
 from handlers.access.admin_rights import admins_may_run
 from handlers.access.creators import Creator
+from handlers.access.people import experts_of
 from handlers.automation.gates.state import last_check
 from handlers.automation.schedules import manager
 from handlers.automation.schedules.records import run_record, schedule_view
@@ -83,8 +84,15 @@ class Viewer:
         """Raises unless the viewer may run or resume the schedule. The owner always may, even in a group."""
         if self.is_admin:
             await self.check_may_edit(schedule)
-        elif not self.is_owner:
+        elif not (self.is_owner or await self._is_for_their_expert(Creator.of(schedule))):
             self.actor.check_may_trigger(schedule)
+
+    async def _is_for_their_expert(self, creator: Creator) -> bool:
+        """Whether a guest made it with one of their experts, whichever they are talking to now."""
+        if creator.person != self.open_id or creator.is_owner or not creator.bounds:
+            return False
+        person = await find_person(self.open_id)
+        return creator.bounds.expert in experts_of(self.services.settings, self.open_id, person)
 
     async def check_may_edit(self, schedule: Schedule) -> None:
         """Raises for an admin, if the schedule has rights that they have not and is not their own."""

@@ -50,7 +50,9 @@ async def target_of_schedule(
     The owner's schedule has the owner's rights, except in a session that others talk in and could have influenced.
     """
     plan, found = SchedulePlan.of(schedule), await _find_target(services, schedule, creator, origin)
-    is_own = bool(schedule.session_id or plan.own_session or plan.run_mode == "new-session-per-run")
+    is_own = found.is_own or bool(
+        schedule.session_id or plan.own_session or plan.run_mode == "new-session-per-run"
+    )
     if found.is_attached or not creator.acts_for_owner or found.opening.acts_for_owner:
         return replace(found, is_own=is_own)
     if found.session and not is_own:
@@ -76,9 +78,26 @@ async def _find_target(
     elif creator.role == "agent" or schedule.type in (REMINDER, CHECKBACK):
         return _first_allowed(creator, [TargetSession(None, ATTACHED, origin)])
     else:
-        candidates = [await directory.at(origin)]
+        current = await directory.at(origin)
+        if _has_switched_expert(creator, current):
+            own = await _choose(
+                services.settings, services.identity, creator, [], origin, schedule.created_for
+            )
+            return replace(own, is_own=True)
+        candidates = [current]
     return await _choose(
         services.settings, services.identity, creator, candidates, origin, schedule.created_for
+    )
+
+
+def _has_switched_expert(creator: Creator, current: Session | None) -> bool:
+    """Whether a guest now talks to another of their experts than the one for which they made the schedule."""
+    if not (current and creator.bounds) or creator.is_owner or current.acts_for_owner:
+        return False
+    return (
+        current.address.private
+        and current.starter == creator.person
+        and current.expert != creator.bounds.expert
     )
 
 
@@ -216,6 +235,8 @@ async def _new_target(
     owner = identity.owner
     person = created_for or owner or ""
     name = expert_for(settings, is_owner=person == owner, person=await find_person(person))
+    if creator.bounds and not creator.is_owner and creator.bounds.expert in settings.experts:
+        name = creator.bounds.expert  # A guest may have several, and an admin any that is restricted.
     profile = settings.experts[name].profile()
     return TargetSession(None, _opening(identity, name, profile, created_for, creator, origin), origin)
 

@@ -10,11 +10,11 @@ from core.language import LocalizedText
 from feishu.events import Click
 from handlers.access.group_changes import DIGESTS, current_pause
 from handlers.access.group_settings import find_group, watch_settings
-from handlers.base.clicks import unknown_card
+from handlers.base.clicks import owners_own, unknown_card
 from handlers.base.feature import ClickResult
 from handlers.base.services import Services
 from handlers.group_watch.alerts import queue, repeat_cards
-from handlers.group_watch.responders import refusal_for
+from handlers.group_watch.responders import refusal_for, why_not_start
 from storage.db import sql
 from storage.db.transaction import Transaction, bind
 from storage.models import Alert, AlertState, Digest, Event, Outcome, TurnState
@@ -70,6 +70,8 @@ async def on_investigate(
     digest, group = await Digest.get(id=alert.digest_id), await find_group(alert.chat_id)
     if not (alert.state == AlertState.HELD and group and group.watched_since):
         decision, thanks = Decision(Outcome.IGNORED, Reason.ALREADY_ANSWERED), toast("info", NOT_HELD)
+    elif words := await why_not_start(services.settings, services.identity, group, click.open_id):
+        return owners_own(words)
     else:
         alert.state = AlertState.QUEUED
         await alert_rows.save(tx, alert, "state")

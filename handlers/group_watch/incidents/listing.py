@@ -18,6 +18,7 @@ from handlers.access.topics import is_responder
 from handlers.base.commands import Command, CommandRequest, reply_with
 from handlers.base.directory import names_of
 from handlers.base.feature import Effects
+from handlers.base.names import resolve_filter
 from handlers.base.paging import ABOVE_EVERY_ID, Paged, page_of
 from handlers.base.services import Services
 from storage.db import sql
@@ -102,7 +103,10 @@ class Incidents(Result):
 
 async def incident_overview(services: Services, caller: Caller, arguments: IncidentQuery) -> Incidents:
     """List monitors' incidents as `incident_list` does, with their text as it was written."""
-    return await _read(services.settings, services.clock.now(), arguments)
+    chat_id = await resolve_filter(services, arguments.chat_id)
+    return await _read(
+        services.settings, services.clock.now(), arguments.model_copy(update={"chat_id": chat_id})
+    )
 
 
 async def incident_list(services: Services, caller: Caller, arguments: IncidentQuery) -> Incidents:
@@ -116,7 +120,9 @@ async def incident_list(services: Services, caller: Caller, arguments: IncidentQ
                 "`chat_id` is outside this conversation, and this work can reach only its own."
             )
         arguments = arguments.model_copy(update={"chat_id": caller.limits.address.chat or "-"})
-    found = await _read(services.settings, services.clock.now(), arguments)
+        found = await _read(services.settings, services.clock.now(), arguments)
+    else:
+        found = await incident_overview(services, caller, arguments)
     return found.model_copy(
         update={
             "open": [_escaped(one) for one in found.open],

@@ -16,7 +16,7 @@ from handlers.access.group_changes import enrol, get_or_create_group, recording
 from handlers.access.group_settings import find_group, resolve_watch_expert, watch_settings, with_overrides
 from handlers.base.audit import ChangedBy, record_change
 from handlers.base.directory import names_of, remember_group_chat
-from handlers.base.names import folded, resolve_name
+from handlers.base.names import folded, resolve_filter, resolve_name
 from handlers.base.readiness import write_with_readiness
 from handlers.base.secret_urls import new_secret, url_with_secret
 from handlers.base.services import Services
@@ -170,7 +170,7 @@ async def monitor_show(services: Services, caller: Caller, arguments: MonitorId)
 
 async def monitor_list(services: Services, caller: Caller, arguments: MonitorFilter) -> MonitorList:
     """List the monitors, with their URLs, when each last posted, and its last refused post."""
-    monitors = await live_monitors(arguments.chat_id)
+    monitors = await live_monitors(await resolve_filter(services, arguments.chat_id))
     names = await names_of(monitor.chat_id for monitor in monitors)
     lang = services.settings.lang
     return MonitorList(monitors=[_record(services, one, names.get(one.chat_id), lang) for one in monitors])

@@ -6,6 +6,8 @@ import pytest
 
 from tests.support.agent import ToolError
 from tests.support.jobs import script_of
+from tests.support.menu import field
+from tests.support.schedule_menu import Menu as Schedules
 from tests.support.schedules import Conversation, read, schedule
 
 OWNERS_FILES = "the owner's own files and logins"
@@ -291,3 +293,79 @@ async def test_an_admin_revokes_a_guest_but_no_admin(team):
     assert "Only the bot's owner" in (await team.menu.send("/collab on", team.group, by=team.lin)).text
     await team.menu.press(await team.menu.open("People"), "Unblock")
     assert "cannot be revoked" in (await team.menu.press(card, "Revoke", by=team.ada, seen=before)).toast
+
+
+async def test_an_attached_default_that_no_guest_was_given_stays_the_owners(team):
+    await team.start("watch", guests=None, allow_users=[])
+    assert OWNERS_FILES in await said(team, "read the keys")
+    assert not team.bot.rows("SELECT 1 FROM mail")
+    assert "assistant" in await said(team, "/expert assistant")
+    assert "attached agent" not in (await team.menu.open("Admins")).text
+
+
+async def test_the_owner_is_warned_where_admins_reach_the_attached_agent(bot, menu):
+    assert "attached agent" in (await menu.open("Admins")).text
+
+
+async def test_an_admin_cannot_unblock_someone_onto_the_owners_profile(team):
+    await team.start(guests="wide")
+    await team.menu.press(await team.menu.open("People"), "Revoke")
+    card = await team.menu.send("/menu", by=team.ada)
+    await team.menu.press(card, "People", by=team.ada)
+    assert OWNERS_FILES in (await team.menu.press(card, "Unblock", by=team.ada)).toast
+    assert await team.bot.decision_on(await team.lin.says("hello")) == ("refused", "blocked")
+
+
+@pytest.mark.parametrize(("isolation", "turns"), [("restricted", 1), ("owner", 0)])
+async def test_an_admin_starts_a_held_alert_only_on_a_restricted_expert(
+    on_call, hosted, clock, lin, isolation, turns
+):
+    on_call.enrol()
+    await hosted.start(assistant={"isolation": isolation}, admins=[lin.open_id])
+    on_call.pause()
+    await on_call.alert("db-01 is down")
+    on_call.pause(over=True)
+    await hosted.bot.restart()
+    await clock.advance(seconds=10)
+    (digest,) = on_call.group.from_bot
+    result = await lin.clicks(digest, "Investigate 1")
+    await clock.advance(seconds=10)
+    assert (len(hosted.turns()), OWNERS_FILES in result.toast) == (turns, not turns)
+
+
+@pytest.mark.parametrize(("expert", "toast"), [("assistant", "Running it"), ("wide", "Only its sender")])
+async def test_an_admin_runs_a_late_request_only_on_a_restricted_expert(team, expert, toast):
+    await team.start(expert, late_after_seconds=120)
+    await team.sam.says("Restart it", chat=team.group, mention_bot=True)
+    await team.hosted.clock.advance(hours=1)
+    await team.menu.press(await team.menu.send("/collab on", team.group), "Let them")
+    held = await team.hosted.until(lambda: next((m for m in team.group.from_bot if "Run" in m.buttons), None))
+    assert toast in (await team.menu.press(held, "Run", by=team.ada)).toast
+
+
+async def test_an_admins_schedule_prompts_the_expert_of_a_group_that_has_not_spoken_yet(team):
+    await team.start(guests="coder")
+    await team.menu.send("/expert assistant", team.group)
+    schedules = await Schedules.opened_by(team.ada, chat=team.group)
+    await schedules.create("Check CI", "in 1m", action="Prompts this conversation's agent")
+    await team.hosted.clock.advance(minutes=1)
+    assert team.hosted.turns() == ["succeeded"]
+    sessions = team.bot.rows("SELECT expert, restricted FROM turn JOIN session ON session.id = session_id")
+    assert [(row["expert"], bool(row["restricted"])) for row in sessions] == [("assistant", True)]
+
+
+async def test_a_new_owner_picks_admins_from_the_bots_groups(team):
+    await team.start(admins=[])
+    page = await team.menu.open("Admins")
+    assert [one["value"] for one in field(page, "New admins")["options"]] == ["ou_ada", "ou_lin", "ou_sam"]
+
+
+async def test_removing_an_admin_stops_their_turn_and_their_say(team):
+    await team.start(guests="coder")
+    await a_guests_request_for_permission(team)
+    copy = card_with(team.ada, "Deny")
+    await team.hosted.begin(team.ada, "!ask make deploy")
+    await team.hosted.until(lambda: sum("Deny" in m.buttons for m in team.ada.chat.from_bot) == 2)
+    await team.menu.press(await team.menu.open("Admins"), "Remove")
+    await team.hosted.eventually(lambda: team.hosted.turns() == ["running", "cancelled"])
+    assert (await team.menu.press(copy, "Allow once", by=team.ada)).toast_type == "error"

@@ -7,6 +7,7 @@ from tests.support import acp_agent
 from tests.support.agent import texts
 from tests.support.menu import field, shown
 from tests.support.people import form_on, let_in, open_invitation
+from tests.support.schedule_menu import Menu as Schedules
 from tests.support.schedules import notices
 
 ACCEPTED, STRANGER, ENDED = ("accepted", "queued"), ("refused", "stranger"), ("refused", "access_ended")
@@ -113,7 +114,9 @@ async def test_an_admin_cannot_share_the_owners_own_expert(hosted, feishu, menu,
     )
 
 
-@pytest.mark.parametrize("noticed_by", ["event", "message", "fire", "timer", "button", "bot's removal"])
+@pytest.mark.parametrize(
+    "noticed_by", ["event", "withdrawal", "message", "fire", "timer", "button", "bot's removal"]
+)
 async def test_leaving_ends_access_and_pauses_schedules(
     bot, agent, feishu, clock, menu, lin, group, noticed_by
 ):
@@ -125,6 +128,8 @@ async def test_leaving_ends_access_and_pauses_schedules(
     await agent.reply(asked, "I will.")
     if noticed_by == "event":
         await feishu.remove_member(group, lin)
+    elif noticed_by == "withdrawal":
+        await feishu.withdraw_invitation(group, lin)
     elif noticed_by == "button":
         await menu.press(await menu.open("People"), "Remove")
     elif noticed_by == "bot's removal":
@@ -206,3 +211,69 @@ async def test_comment_authors_are_picked_and_outlast_a_restart(bot, menu, lin, 
         card = await menu.open("Assistant settings")
         await menu.press(card, "Document comments")
         assert said in card.text
+
+
+async def test_the_picker_offers_a_team_before_the_rest_of_the_company(bot, feishu, menu, mei):
+    team = [feishu.person(f"Zhang {n}") for n in range(15)]
+    feishu.group("Everyone", members=[*(feishu.person(f"Alex {n}") for n in range(250)), *team])
+    feishu.group("Team", members=[mei, *team])
+    await let_in(menu, people=team)
+    assert await answer_to(bot, team[-1]) == ACCEPTED
+
+
+async def test_a_guests_schedules_follow_the_expert_that_they_chose(hosted, menu, lin, group):
+    experts = {name: {"runtime": "scripted", "model": name} for name in ("first", "second")}
+    await hosted.start("first", experts=experts)
+    await let_in(menu, people=[lin], experts=["first", "second"])
+    await hosted.command(lin, "/expert second")
+    schedules = await Schedules.opened_by(lin)
+    await schedules.create("Check CI", "every 1h", action="Prompts this conversation's agent")
+    await hosted.clock.advance(hours=1)
+    assert hosted.turns() == ["succeeded"]
+    await hosted.command(lin, "/expert first")
+    assert (await schedules.press("Run now")).toast == "Started."
+    used = hosted.bot.rows("SELECT expert FROM turn JOIN session ON session.id = session_id")
+    assert [row["expert"] for row in used] == ["second", "second"]
+
+
+@pytest.mark.parametrize("fault", [{"code": 99991401}, {"code": 123456}, {"status": 403}])
+async def test_a_refusal_that_is_not_about_the_group_ends_nobodys_access(
+    bot, feishu, clock, menu, lin, group, fault
+):
+    await let_in(menu, groups=[group])
+    await answer_to(bot, lin)
+    feishu.faults.fail("members", **fault, times=None)
+    await clock.advance(hours=7)
+    message = await lin.says("still here")
+    await clock.advance(seconds=1)
+    assert (await bot.decision_on(message))[0] == "pending"
+    feishu.faults.clear()
+    await clock.advance(minutes=2)
+    assert await bot.decision_on(message) == ACCEPTED
+    assert not notices(lin, "Your access has ended")
+
+
+async def test_one_group_that_vouches_for_them_is_enough(bot, feishu, clock, menu, lin, group):
+    await let_in(menu, groups=[group, feishu.group("Other", members=[lin])])
+    await clock.advance(hours=2)
+    await feishu.add_member(group, feishu.person("Sam"))
+    await clock.advance(seconds=1)
+    feishu.faults.fail("members", status=502, times=None)
+    message = await lin.says("hello")
+    await clock.advance(seconds=30)
+    assert await bot.decision_on(message) == ACCEPTED
+
+
+async def test_a_large_group_is_listed_once_for_events_that_have_piled_up(bot, feishu, clock, menu):
+    crowd = [feishu.person(f"Person {n}") for n in range(250)]
+    group = feishu.group("Everyone", members=crowd)
+    await let_in(menu, groups=[group])
+    feishu.faults.fail("members", status=502, times=None)
+    for person in crowd[:5]:
+        await feishu.remove_member(group, person)
+    await clock.advance(seconds=30)
+    feishu.faults.clear()
+    before = len(feishu.calls_to("members"))
+    await clock.advance(minutes=2)
+    assert len(feishu.calls_to("members")) == before + 3
+    assert [await answer_to(bot, one) for one in (crowd[-1], crowd[4])] == [ACCEPTED, STRANGER]

@@ -9,7 +9,9 @@ from bot.wiring import open_services
 from core.config.settings import Settings
 from handlers.base.audit import BY_SERVER, record_change
 from handlers.base.paging import PAGE_SIZE
+from sandbox.scopes import APP_INFO
 from tests.support.console import Console
+from tests.support.people import let_in
 from tests.support.schedules import Conversation, schedule
 
 
@@ -109,3 +111,35 @@ async def test_the_log_is_kept_for_a_year_whatever_else_is_pruned(bot):
         bot.rows("UPDATE audit_entry SET at = at - ?", days * 86_400_000_000)
         await bot.call("prune", older_than_days=1, remove=True)
         assert len(await log_of(bot)) == left
+
+
+async def test_a_chosen_model_and_what_a_groups_removal_closes_are_recorded(
+    hosted, feishu, menu, lin, topics
+):
+    bot = (await hosted.start(admins=[lin.open_id])).bot
+    await menu.send("/model large", by=lin)
+    await menu.press(await menu.send("/collab on", topics), "Let them")
+    await feishu.remove_bot(topics)
+    await hosted.clock.advance(seconds=1)
+    chosen, _, closed = await log_of(bot)
+    assert (chosen["person"], chosen["subject"], chosen["after"]) == (
+        lin.open_id,
+        lin.chat.id,
+        {"model": "large"},
+    )
+    assert (closed["via"], closed["after"]) == ("server", {"collaboration": False})
+
+
+async def test_a_new_owner_is_recorded(stopped_bot, feishu, lin):
+    feishu.scopes.remove(APP_INFO)
+    bot = await stopped_bot.start()
+    await lin.says(bot.owner_codes[0])
+    await bot.clock.advance(seconds=1)
+    assert [(one["person"], one["after"]) for one in await log_of(bot)] == [
+        (lin.open_id, {"owner": lin.open_id})
+    ]
+
+
+async def test_a_group_that_was_let_in_is_shown_by_name(bot, menu, group):
+    await let_in(menu, groups=[group])
+    assert (await bot.call("change_list"))["names"][group.id] == "Team"

@@ -30,6 +30,24 @@ async def test_a_name_that_means_several_or_none_lists_what_there_is(bot, feishu
                 await schedule(bot, **given)
 
 
+@pytest.mark.parametrize(
+    ("operation", "listed"),
+    [
+        ("monitor_list", "monitors"),
+        ("event_list", "events"),
+        ("group_show", "name"),
+        ("incident_list", "days"),
+    ],
+)
+async def test_the_operators_lists_take_a_groups_name(bot, feishu, mei, topics, operation, listed):
+    await bot.call("monitor_add", name="Grafana", chat_id=topics.id)
+    await mei.says("hello", chat=topics, mention_bot=True)
+    by_name, by_id = [await bot.call(operation, chat_id=typed) for typed in (topics.name, topics.id)]
+    assert by_name[listed] and by_name[listed] == by_id[listed]
+    with pytest.raises(ToolError, match="is known as 'Nowhere'"):
+        await bot.call(operation, chat_id="Nowhere")
+
+
 async def test_an_agent_is_told_no_names(bot, agent, group):
     with pytest.raises(ToolError, match="is not an id"):
         await agent.call("feishu_im_send", receive_id="Team", text="hello")

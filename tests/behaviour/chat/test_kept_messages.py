@@ -16,7 +16,9 @@ def waiting(bot):
     return [row["handle"] for row in bot.rows("SELECT handle FROM mail WHERE state = 'waiting' ORDER BY id")]
 
 
-@pytest.mark.parametrize("way", ["request", "picker", "group", "joining", "allow_users", "everyone"])
+@pytest.mark.parametrize(
+    "way", ["request", "picker", "group", "joining", "allow_users", "everyone", "reload", "admin"]
+)
 async def test_every_way_in_answers_it_once_and_in_order(bot, feishu, clock, menu, mei, lin, way):
     team = feishu.group("Team", members=[mei] if way == "joining" else [mei, lin])
     if way == "joining":
@@ -38,9 +40,13 @@ async def test_every_way_in_answers_it_once_and_in_order(bot, feishu, clock, men
             await bot.restart(allow_users=[lin.open_id])
         case "everyone":
             await bot.restart(private_chats="everyone")
+        case "reload":
+            await bot.reload(allow_users=[lin.open_id])
+        case "admin":
+            await menu.press(await menu.open("Admins"), "Make them admins", {"New admins": ["Lin"]})
     await bot.restart()
     assert waiting(bot) == [first.id, second.id]
-    assert sum("no need to send it again" in said for said in lin.unread()) == 1
+    assert sum("no need to send it again" in said for said in lin.unread()) == (way != "admin")
     assert not bot.rows("SELECT 1 FROM kept_message")
 
 
@@ -94,3 +100,14 @@ async def test_opening_a_group_answers_those_who_were_refused_there(
     if answer == "Decline":
         await menu.press(await menu.send("/collab on", group), "Let them")
     assert waiting(bot) == [message.id] * count
+
+
+async def test_why_tells_that_it_was_kept(bot, clock, mei, lin):
+    (message,) = await asks(lin, "Restart the server")
+    await clock.advance(hours=25)
+    await mei.clicks(mei.last_card, "Allow")
+    await clock.advance(seconds=1)
+    (story,) = (await bot.call("why", message_id=message.id))["stories"]
+    told = "\n".join(step["text"] for step in story["steps"])
+    assert "kept until its sender was let in" in told
+    assert not any(wrong in told for wrong in ("set aside", "Put off", "we were away"))

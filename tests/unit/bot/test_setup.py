@@ -169,6 +169,7 @@ async def test_the_scan_asks_for_scopes_events_and_the_callback(setup, feishu):
         "im.chat.updated_v1",
         "im.chat.member.user.added_v1",
         "im.chat.member.user.deleted_v1",
+        "im.chat.member.user.withdrawn_v1",
         "im.chat.member.bot.added_v1",
         "drive.notice.comment_add_v1",
     ]
