@@ -115,8 +115,8 @@ def invitation_card(view: InvitationView) -> Card:
         ),
         Note(_MORE_BY_NAME if is_cut else _WHO_IS_OFFERED),
         *_groups(view),
-        *_experts(view),
         Note(_MEANING[purpose]),
+        *_experts(view),
     ]
     save = SaveInvitation(form=view.form, purpose=purpose, terms=view.terms)
     form = Form(fields, _LET_THEM_IN if purpose == "chat" else SAVE, save, name=field_name("form", view.form))

@@ -128,3 +128,10 @@ async def test_a_double_click_whose_halves_fall_on_two_pages_acts_once(site, con
     await double_click("Pause", "Resume")
     saved = await stored(site)
     assert (saved["enabled"], len(saved["runs"])) == (False, 1)
+
+
+async def test_every_section_is_in_sight_on_a_phone(console):
+    await console.set_viewport_size({"width": 390, "height": 800})
+    links = console.get_by_role("navigation", name="Sections").get_by_role("link")
+    edges = await links.evaluate_all("links => links.map(link => link.getBoundingClientRect().right)")
+    assert edges and max(edges) <= 390
