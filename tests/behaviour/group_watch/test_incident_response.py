@@ -34,9 +34,9 @@ async def test_only_responders_and_the_owner_may_act(prod, on_call, lin, began, 
     await prod.reports(firing("web-1", began))
     (card,) = prod.cards
     before = card.text, len(prod.thread(card))
-    assert "Only the owner and" in (await on_call.bystander.clicks(card, button)).toast
+    assert "admins and this" in (await on_call.bystander.clicks(card, button)).toast
     on_call.set_watch(responders=[])
-    assert "Only the owner and" in (await lin.clicks(card, button)).toast
+    assert "admins and this" in (await lin.clicks(card, button)).toast
     assert (card.text, len(prod.thread(card))) == before
 
 
