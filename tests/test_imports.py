@@ -6,6 +6,8 @@ statements as Python would.
 """
 
 import ast
+import subprocess
+import sys
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -70,3 +72,11 @@ def test_a_cycle_through_a_package_is_found_only_where_it_fails():
         "alerts.words": "",
     }
     assert cycles(modules).keys() == {"chat", "chat.intake"}
+
+
+def test_a_coding_agents_presets_can_be_imported_while_its_runtime_loads():
+    """Neither the package nor the members that other threads import may need the one that is loading."""
+    script = "import sys, sessions.runtimes.acp.logins, sessions.runtimes.acp.program; print(*sys.modules)"
+    loaded = subprocess.check_output([sys.executable, "-c", script], cwd=ROOT, text=True).split()
+    assert "sessions.runtimes.acp.presets" in loaded
+    assert not {"acp", "sessions.runtimes.acp.agent"} & set(loaded)

@@ -1,7 +1,6 @@
 """Checks of the experts that we run: a coding agent is started, and a model gets one small request."""
 
 import asyncio
-import importlib
 import tempfile
 from collections.abc import AsyncIterator
 from dataclasses import replace
@@ -18,6 +17,7 @@ from handlers.access.isolation import isolation_for
 from handlers.admin.shared_experts import SharedExpert
 from sessions.confinement.checks import readiness_of
 from sessions.runtimes.contract import AgentFailure, Fault
+from sessions.runtimes.loader import load_runtime
 
 HANDSHAKE_SECONDS = 60
 
@@ -133,8 +133,7 @@ async def _check(exam: CheckContext, subject: Subject, expert: Expert, isolation
         return subject.failed(_NO_WORKSPACE.format(path=workspace), _MAKE_WORKSPACE)
     if expert.repository and (unfit := await repository_failure(exam, subject, expert.repository, isolation)):
         return unfit
-    # A runtime's libraries are slow to import, and most bots use only one.
-    await asyncio.to_thread(importlib.import_module, f"sessions.runtimes.{runtime.kind}")
+    await load_runtime(runtime.kind)
     try:
         if runtime.kind == "acp":
             return await _try_agent(exam, subject, expert, runtime, isolation)

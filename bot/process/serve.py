@@ -17,7 +17,7 @@ from bot.process.lock import ServerLock
 from bot.process.logs import Log
 from core.errors import Refusal
 from core.home import Home
-from sessions.runtimes.loader import is_loading
+from core.imports import is_importing
 
 if TYPE_CHECKING:
     from bot.server import Server
@@ -33,7 +33,7 @@ def serve(home: Home, *, daemon: bool, log_json: bool) -> None:
         os._exit(0)
     if asyncio.run(_serve(home, daemon=daemon, log_json=log_json)) == RESTART_SIGNAL:
         os.execv(sys.executable, [sys.executable, *sys.orig_argv[1:]])
-    if is_loading():
+    if is_importing():
         # Everything else is closed, so exit without waiting for the import that is still running.
         os._exit(0)
 

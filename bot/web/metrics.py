@@ -1,7 +1,5 @@
 """`GET /metrics`, in Prometheus's format."""
 
-import asyncio
-import importlib
 from collections import Counter
 from collections.abc import Iterator
 from datetime import datetime
@@ -13,6 +11,7 @@ from aiohttp import web
 from bot.web.spending_metrics import SpendingMetrics
 from core.caller import Role
 from core.clock import Clock
+from core.imports import import_off_loop
 from handlers.admin.status import Status, current_status
 from handlers.base.metrics import BUCKETS, SUM
 from handlers.base.services import Services
@@ -40,7 +39,7 @@ HISTOGRAMS = {
 
 async def metrics(services: Services, request: web.Request, role: Role) -> web.Response:
     # Imported on the first scrape, so that a bot that nobody scrapes does not hold it.
-    prometheus = await asyncio.to_thread(importlib.import_module, "prometheus_client")
+    prometheus = await import_off_loop("prometheus_client")
     body = prometheus.generate_latest(
         _Snapshot(services.clock, services.counts, await current_status(services))
     )

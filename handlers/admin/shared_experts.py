@@ -25,7 +25,6 @@ from handlers.access.isolation import isolation_for
 from handlers.base.notices import notify_owner
 from handlers.base.services import Services
 from sessions.confinement.checks import readiness_of
-from sessions.runtimes.loader import load_runtime
 from storage.db import sql
 from storage.db.database import Database
 from storage.db.transaction import Transaction, bind
@@ -139,8 +138,6 @@ async def _problems(settings: Settings, home: Home, database: Database) -> dict[
     )
     problems = {}
     for exposure in find_shared_experts(settings, guests, await with_retry(Group.all)):
-        if settings.runtimes[exposure.expert.runtime].kind == "acp":
-            await load_runtime("acp")
         found = await asyncio.to_thread(readiness_of, settings, home, exposure.expert, exposure.isolation)
         if why := found.obstacle or found.limitation:
             problems[digest_of(f"{exposure.name} {why.en}")] = (

@@ -9,7 +9,6 @@ from core.config.settings import Settings, secret_value
 from core.experts import WATCH, Runtime
 from core.home import Home
 from handlers.base.services import Services
-from sessions.runtimes.loader import load_runtime
 from storage.cluster.roster import NodeInfo
 from storage.db.database import Database
 from storage.vault import Vault
@@ -45,7 +44,6 @@ async def about_this_node(services: Services, settings: Settings) -> NodeInfo:
     }
     # A single node gets every turn whatever is installed, so it need not search for the programs at start.
     if services.database.roster.is_shared and any(one.kind == "acp" for one in runtimes.values()):
-        await load_runtime("acp")
         runtimes = {
             name: one for name, one in runtimes.items() if await asyncio.to_thread(_is_installed, one)
         }

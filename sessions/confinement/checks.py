@@ -103,7 +103,7 @@ def _check_mounts(confinement: Confinement) -> None:
 
 
 def _of_a_coding_agent(runtime: Runtime, home: Home, expert: Expert, isolation: Isolation) -> Readiness:
-    # The `acp` package is slow to import, and most bots never need it.
+    # Most bots never need these.
     from sessions.runtimes.acp.logins import KEY_NAME, login_for
     from sessions.runtimes.acp.presets import preset_of
 

@@ -1,5 +1,4 @@
-"""The `acp` runtime: any agent that speaks the Agent Client Protocol, as one child process per session."""
+"""The `acp` runtime: any agent that speaks the Agent Client Protocol, as one child process per session.
 
-from sessions.runtimes.acp.agent import AcpAgent
-
-__all__ = ["AcpAgent"]
+Import nothing here: threads import the presets while `agent.py` may be loading in another (see `core/imports.py`).
+"""

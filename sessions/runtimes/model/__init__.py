@@ -4,9 +4,6 @@ pydantic-ai speaks to the model and knows the vendors' quirks. The loop around i
 must stay valid wherever a turn is cut off, and because the library's own loop looks for updates online.
 """
 
-from sessions.runtimes.model.agent import ModelAgent
 from sessions.runtimes.model.warm_up import warm_up
-
-__all__ = ["ModelAgent"]
 
 warm_up()

@@ -10,7 +10,7 @@ from core.experts import Profile, Runtime
 from core.home import Home
 from core.secret_store import SecretStore
 from sessions.confinement.policy import Confinement
-from sessions.runtimes.acp import AcpAgent
+from sessions.runtimes.acp.agent import AcpAgent
 from sessions.runtimes.contract import AnswerText, LaunchSpec, OurTool, OurTools, Prompt
 from tests.support import acp_agent
 

@@ -12,7 +12,7 @@ from core.home import Home
 from core.secret_store import SecretStore
 from sessions.confinement.policy import Confinement
 from sessions.runtimes.contract import AnswerText, LaunchSpec, OurTool, OurTools, Prompt, Remark, ToolUse
-from sessions.runtimes.model import ModelAgent
+from sessions.runtimes.model.agent import ModelAgent
 from tests.support.model import ScriptedModel
 
 SEND = OurTool("send", "Send a message.", {"type": "object", "properties": {"text": {"type": "string"}}})
