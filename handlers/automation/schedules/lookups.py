@@ -5,7 +5,7 @@ from contextlib import contextmanager
 
 from core.caller import Caller, Role
 from core.errors import Forbidden, Refusal
-from core.language import LocalizedText, quoted
+from core.language import LocalizedText, joined, quoted
 from handlers.access.actors import Actor
 from handlers.access.authority import NeedsOwnerRights
 from handlers.access.destinations import Destination, resolve_destination
@@ -27,6 +27,9 @@ from handlers.delivery.connection_sender import connection_address, find_connect
 from sessions.hub import Sessions
 from storage.models import Schedule, Session
 
+OR_A_CONNECTION = LocalizedText(
+    en=" Or name one of the connections ({names}).", zh="也可以填写连接名（{names}）。"
+)
 NOT_YOUR_SESSION = "`session` must be your own, so leave it out: a schedule cannot borrow another's rights."
 CANNOT_POST = LocalizedText(
     en="The bot cannot post to {name}: give the id of a chat (oc_…), a person (ou_…) or a message (om_…)"
@@ -112,7 +115,7 @@ async def _target(services: Services, caller: Caller, name: str) -> ReportTarget
     if connection := find_connection_name(services.settings, name):
         return ReportTarget(name=connection, address=connection_address(connection))
     if caller.role == Role.OPERATOR and not name.startswith(("oc_", "ou_", "om_")):
-        name = await resolve_name(services, name, "any", argument="deliver_to")
+        name = await _id_of(services, name)
     if not name.startswith(("oc_", "ou_", "om_")):
         known = (
             "" if caller.limits else f" ({', '.join(services.settings.connections) or 'none is configured'})"
@@ -124,3 +127,13 @@ async def _target(services: Services, caller: Caller, name: str) -> ReportTarget
     address = (await resolve_destination(services, caller, name, argument="deliver_to")).address
     await refuse_if_under_review(caller, address)
     return ReportTarget(name=name, address=address)
+
+
+async def _id_of(services: Services, name: str) -> str:
+    try:
+        return await resolve_name(services, name, "any", argument="deliver_to")
+    except NameRefusal as refusal:
+        if not (connections := services.settings.connections):
+            raise
+        words = [refusal.phrase, OR_A_CONNECTION.format(names=", ".join(connections))]
+        raise NameRefusal(joined(words, ""), argument="deliver_to") from None

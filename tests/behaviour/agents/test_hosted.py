@@ -195,7 +195,7 @@ async def test_a_cards_answer_comes_back_as_a_prompt_and_its_password_is_kept_no
     assert b"hunter" not in hosted.bot.stored_bytes()
 
 
-async def test_a_session_keeps_its_settings_until_new(hosted, model, mei):
+async def test_a_session_follows_its_experts_model_and_keeps_its_context_until_new(hosted, model, mei):
     await hosted.start()
     await hosted.ask(mei, "hello")
     await hosted.bot.stop()
@@ -204,8 +204,8 @@ async def test_a_session_keeps_its_settings_until_new(hosted, model, mei):
     said = await hosted.command(mei, "／ＮＥＷ。")
     assert said == "Started a new conversation with assistant. /resume 1 goes back to the one before."
     await hosted.ask(mei, "and now?")
-    assert [request.body["model"] for request in model.requests] == ["small", "small", "large"]
-    assert "hello" not in model.requests[-1].text
+    assert [request.body["model"] for request in model.requests] == ["small", "large", "large"]
+    assert ["hello" in request.text for request in model.requests] == [True, True, False]
 
 
 async def test_a_new_default_expert_takes_over_from_watch_with_what_was_waiting(hosted, model, mei):

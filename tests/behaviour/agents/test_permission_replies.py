@@ -81,7 +81,7 @@ async def test_commands_pictures_and_bystanders_do_not_answer(coder, mei, lin, t
     here = {"chat": topics, "reply_to": card}
     assert "Waiting for permission" in await coder.command(mei, "/status", mention_bot=True, **here)
     await mei.says("/review", mention_bot=True, **here)
-    await mei.says("Lin, what do you think?", **here)
+    await mei.says("what do you think?", mentions=[lin], **here)
     await lin.says("allow", mention_bot=True, **here)
     await coder.clock.advance(seconds=1)
     await coder.ask(mei, "allow", chat=topics, mention_bot=True)
