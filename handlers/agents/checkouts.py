@@ -1,4 +1,4 @@
-"""The checkouts on this node: lists them, and removes those that hold no work, daily and on request."""
+"""The checkouts on this node: lists them, and removes those that hold no work."""
 
 import asyncio
 import json
@@ -11,7 +11,7 @@ from typing import Literal
 from pydantic import Field
 
 from core.caller import Caller
-from core.experts import Profile
+from core.experts import Profile, repository_in
 from core.home import Home, numbered_in
 from core.operation import Arguments, Result
 from handlers.base.services import Services
@@ -118,10 +118,13 @@ async def _is_idle(session_id: int, since: datetime) -> bool:
 
 
 async def _named_elsewhere(home: Home) -> list[Path]:
-    """The folders in which a job or another session may work."""
+    """The folders in which a job, a schedule or another session may work."""
     profiles = await sql.report("SELECT DISTINCT profile FROM session")
     creators = await sql.report("SELECT DISTINCT creator FROM job")
+    plans = await sql.report("SELECT plan FROM schedule WHERE deleted_at IS NULL")
+    asked = [(json.loads(plan).get("task") or {}).get("workspace") for (plan,) in plans]
     named = [
+        *(repository_in(workspace) or workspace for workspace in asked),
         *(Profile.model_validate_json(profile).named_path for (profile,) in profiles),
         *((json.loads(creator).get("bounds") or {}).get("workspace") for (creator,) in creators),
     ]

@@ -184,10 +184,18 @@ class Checkout:
             async with lock_on(record.repository):
                 with suppress(GitFailed):  # It never had one, or someone has removed it.
                     await self._in_repository(record, "worktree", "remove", "-f", "-f", str(self._workspace))
-                if await self._in_repository(record, "branch", "--list", "--merged=HEAD", record.branch):
+                if await self._is_merged(record):
                     await self._in_repository(record, "branch", "-d", record.branch)
         except (GitFailed, AgentFailure) as failure:
             log.info("The branch %s stays: %s", record.branch, failure)
+
+    async def _is_merged(self, record: CheckoutRecord) -> bool:
+        """Whether HEAD has all the branch's commits, and so does another ref: a detached HEAD keeps nothing."""
+        branch = record.branch
+        if not await self._in_repository(record, "branch", "--list", "--merged=HEAD", branch):
+            return False
+        others = (f"--exclude={branch}", "--branches", "--tags", "--remotes")
+        return not await self._in_repository(record, "rev-list", "-1", branch, "--not", *others, "--")
 
     async def _in_repository(self, record: CheckoutRecord, *arguments: str) -> str:
         confinement = replace(self._under(record.isolation), workspace=record.repository)

@@ -12,14 +12,17 @@ from core.filesystem import walk
 from sessions.confinement.policy import Confinement
 from sessions.hosted.checkout_record import BRANCH_PREFIX, CheckoutRecord
 from sessions.hosted.git import OFFLINE, GitFailed, GitHost, run_git
-from sessions.hosted.repositories import restricted_if_possible
+from sessions.hosted.repositories import git_folder, restricted_if_possible
 from sessions.runtimes.contract import AgentFailure
 
 log = logging.getLogger(__name__)
 
 Work = Literal["changes", "ignored_files", "commits", "inner_repository", "unknown"]
 
-MAX_LISTING_BYTES = 16 * 2**20
+MAX_LISTING_BYTES = 32 * 2**20
+SUBMODULE_MODE = "160000"
+UNFINISHED = ("rebase-merge", "rebase-apply", "MERGE_HEAD")
+"""What git keeps during a rebase or a merge, which may have put the changes aside (`--autostash`)."""
 CACHES = frozenset(
     {"node_modules", ".venv", "__pycache__", ".pytest_cache", ".mypy_cache", ".ruff_cache", ".DS_Store"}
 )
@@ -47,10 +50,11 @@ class WorkFinder:
         status = (await self._git("status", "--porcelain", "-z", *everything)).split("\0")[:-1]
         if any(not entry.startswith("!! ") for entry in status):
             return "changes"
-        # Status does not look at a file that is marked assume-unchanged or skip-worktree.
-        indexed = (await self._git("ls-files", "-v", "-z")).split("\0")[:-1]
-        unwatched = (workspace / entry[2:] for entry in indexed if entry[0] != "H")
-        if await asyncio.to_thread(any, map(os.path.lexists, unwatched)):
+        indexed = (await self._git("ls-files", "-v", "--stage", "-z")).split("\0")[:-1]
+        if await asyncio.to_thread(any, (_escapes_status(workspace, entry) for entry in indexed)):
+            return "changes"
+        marks = await self._git("rev-parse", *(word for name in UNFINISHED for word in ("--git-path", name)))
+        if await asyncio.to_thread(any, map(os.path.lexists, map(workspace.joinpath, marks.splitlines()))):
             return "changes"
         if any(CACHES.isdisjoint(entry[3:].split("/")) for entry in status):
             return "ignored_files"
@@ -69,7 +73,8 @@ class WorkFinder:
         current = (await self._git("branch", "--show-current")).strip() or self.record.branch
         tips |= set((await self._git("rev-list", "-1", "--ignore-missing", self.record.branch, "--")).split())
         others = (f"--exclude={current}", f"--exclude={BRANCH_PREFIX}*", "--branches")
-        return bool(await self._first_outside(tips, *others, "main-worktree/HEAD"))
+        # The repository's HEAD does not count: it may be detached here for a look, and then move on.
+        return bool(await self._first_outside(tips, *others))
 
     async def _first_outside(self, commits: Iterable[str], *branches: str) -> str:
         return await self._git(
@@ -81,7 +86,8 @@ class WorkFinder:
         repository = self.record.repository
         reader = replace(self.confinement, readable=(*self.confinement.readable, repository))
         reader = await asyncio.to_thread(restricted_if_possible, reader)  # Others may write it.
-        arguments = ("--git-dir=.git", "rev-list", "-1", "--stdin", "--not", "--branches", "--remotes")
+        folder = await asyncio.to_thread(git_folder, repository)
+        arguments = (f"--git-dir={folder}", "rev-list", "-1", "--stdin", "--not", "--branches", "--remotes")
         try:
             return not await run_git(
                 reader, self.host, repository, arguments, variables=OFFLINE, stdin=_lines(commits)
@@ -107,6 +113,20 @@ class WorkFinder:
 
 def _lines(commits: Iterable[str]) -> bytes:
     return os.fsencode("".join(f"{commit}\n" for commit in commits))
+
+
+def _escapes_status(workspace: Path, entry: str) -> bool:
+    """Whether an entry of the index may hold changes that `git status` does not look for.
+
+    That is a file marked assume-unchanged or skip-worktree, or files in a submodule that was never cloned.
+    """
+    facts, _, name = entry.partition("\t")
+    tag, mode, *_ = facts.split()
+    if tag != "H":
+        return os.path.lexists(workspace / name)
+    if mode != SUBMODULE_MODE or not (folder := workspace / name).is_dir():
+        return False
+    return any(folder.iterdir()) and not os.path.lexists(folder / ".git")
 
 
 def _has_inner_repository(workspace: Path) -> bool:

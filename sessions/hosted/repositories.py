@@ -15,6 +15,8 @@ from sessions.hosted.git import OFFLINE, GitFailed, GitHost, run_git
 from storage.db.database import Database
 from storage.models import Session
 
+_BARE = ("HEAD", "objects", "refs")
+
 _MISSING = LocalizedText(
     en="There is no repository at {path}: clone one there, or change the workspace.",
     zh="{path} 处没有仓库，请先克隆到那里，或修改 workspace。",
@@ -35,10 +37,17 @@ _LINKED = LocalizedText(
 _UNREADABLE = LocalizedText(en="Git cannot read {path}: {cause}", zh="git 无法读取 {path}：{cause}")
 
 
+def git_folder(repository: Path) -> Path:
+    """Where its history and settings are: in `.git`, unless it is bare. It blocks."""
+    inner = repository / ".git"
+    is_bare = repository.name != ".git" and all(os.access(repository / name, os.F_OK) for name in _BARE)
+    return repository if is_bare and not os.path.lexists(inner) else inner
+
+
 def repository_obstacle(repository: Path) -> LocalizedText | None:
     """Why the path is no repository, as far as can be told without git. It blocks."""
     # Given a folder within a repository, git would check out all that lies around it.
-    if os.access(repository / ".git", os.F_OK):
+    if os.access(git_folder(repository), os.F_OK):
         return None
     return (_NOT_THE_TOP if os.access(repository, os.F_OK) else _MISSING).format(path=short_path(repository))
 
@@ -48,13 +57,12 @@ async def check_repository(confinement: Confinement, host: GitHost, repository: 
     if obstacle := await asyncio.to_thread(repository_obstacle, repository):
         raise Refusal(obstacle)
     reader, path = replace(confinement, readable=(*confinement.readable, repository)), short_path(repository)
-    arguments = ("--git-dir=.git", "rev-list", "--max-count=1", "--ignore-missing", "HEAD", "--")
+    folder = await asyncio.to_thread(git_folder, repository)
+    arguments = (f"--git-dir={folder}", "rev-list", "--max-count=1", "--ignore-missing", "HEAD", "--")
     try:
         head = await run_git(reader, host, repository, arguments, variables=OFFLINE)
     except GitFailed as failure:
-        is_linked = confinement.isolation == "restricted" and await asyncio.to_thread(
-            (repository / ".git").is_file
-        )
+        is_linked = confinement.isolation == "restricted" and await asyncio.to_thread(folder.is_file)
         raise Refusal((_LINKED if is_linked else _UNREADABLE).format(path=path, cause=str(failure))) from None
     if not head:
         raise Refusal(_EMPTY.format(path=path))
@@ -88,7 +96,7 @@ def _overlaps(repository: Path, folders: tuple[Path, ...]) -> bool:
     """Whether a folder overlaps the repository's .git. The rest of the working tree cannot change what git runs."""
     return any(
         settings.is_relative_to(folder) or folder.is_relative_to(settings)
-        for settings in _spellings(repository / ".git")
+        for settings in _spellings(git_folder(repository))
         for named in folders
         for folder in _spellings(named)
     )

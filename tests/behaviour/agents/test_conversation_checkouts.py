@@ -150,12 +150,21 @@ LEFT = [
     (f"git switch -q --detach && {WORK} && git switch -q -", "commits", "commits"),
     ("echo x > a.txt && git stash -q", "nothing", "commits"),
     ("rm -rf .git", "unknown", "unknown"),
+    ("touch library/patch.c", "changes", "changes"),  # Git does not look into a submodule that is left empty.
+    (
+        "echo x > a.txt && GIT_SEQUENCE_EDITOR='echo break >' git rebase -qi --autostash HEAD",
+        "changes",
+        "changes",
+    ),
 ]
 
 
 @pytest.mark.parametrize("kind", ["worktree", "clone"])
 async def test_only_a_checkout_without_work_is_removed(hosted, shop, mei, monkeypatch, kind):
     use_only(monkeypatch, "bubblewrap")
+    (shop / "library").mkdir()
+    git(shop, "update-index", "--add", "--cacheinfo", f"160000,{'1' * 40},library")
+    git(shop, "commit", "-qm", "Add a submodule")
     assistant = {"workspace": f"worktree:{shop}", "isolation": "restricted" if kind == "clone" else None}
     bot = (await hosted.start(assistant=assistant)).bot
     for number, (left, *_) in enumerate(LEFT, 1):
@@ -249,3 +258,55 @@ async def test_a_task_has_its_own_checkout_and_a_guest_cannot_name_the_repositor
         assert Path(done["repository"]).parent == hosted.bot.home.workspaces
     with pytest.raises(Exception, match="must lie within your own"):
         await use("task_submit", task="go", workspace=str(shop))
+
+
+async def test_commits_that_the_owner_is_only_looking_at_stay(hosted, start, shop, mei):
+    bot = await start()
+    await hosted.ask(mei, COMMIT)
+    await put_to_sleep(hosted)
+    (checkout,) = await checkouts(bot)
+    git(
+        shop, "switch", "-q", "--detach", checkout["branch"]
+    )  # Git lets nobody else onto a worktree's branch.
+    assert (await call(bot, "checkout_tidy"))["removed"] == []
+    shutil.rmtree(checkout["workspace"])
+    await call(bot, "checkout_tidy")
+    assert git(shop, "show", f"{checkout['branch']}:b.txt") == "new\n"
+
+
+@pytest.mark.parametrize("isolation", ["owner", "restricted"])
+async def test_a_bare_repository_in_the_users_home_serves(
+    hosted, shop, mei, tmp_path, monkeypatch, isolation
+):
+    use_only(monkeypatch, "bubblewrap")
+    monkeypatch.setenv("HOME", str(tmp_path / "mei"))
+    author = ("-c", "user.name=Mei", "-c", "user.email=mei@example.com")
+    git(shop, "clone", "-q", "--bare", *author, ".", bare := tmp_path / "mei/my shop.git")
+    coder = {"workspace": "worktree:~/my shop.git", "isolation": isolation}
+    bot = (await hosted.start("coder", coder=coder)).bot
+    card = await hosted.ask(mei, f"{COMMIT}; cat a.txt !tool Commit")
+    (checkout,) = await checkouts(bot)
+    assert "committed" in card.text and checkout["branch"] in card.text and checkout["holds"] == "commits"
+    git(
+        bare,
+        "fetch",
+        "-q",
+        checkout["workspace"],
+        f"{checkout['branch']}:{git(bare, 'symbolic-ref', 'HEAD').strip()}",
+    )
+    await put_to_sleep(hosted)
+    assert (await call(bot, "checkout_tidy"))["removed"] == [checkout["workspace"]]
+    assert not git(bare, "branch", "--list", checkout["branch"])
+
+
+@pytest.mark.parametrize("form", ["{}", "worktree:{}"])
+async def test_one_that_a_schedule_will_work_in_stays(hosted, start, mei, form):
+    bot = await start()
+    await hosted.ask(mei, "hello")
+    made = await schedule(
+        bot, "in 30d", prompt=None, task={"task": "Look", "workspace": form.format(bot.home.workspaces / "1")}
+    )
+    await put_to_sleep(hosted)
+    assert (await call(bot, "checkout_tidy"))["removed"] == []
+    await bot.call("schedule_delete", schedule_id=made)
+    assert len((await call(bot, "checkout_tidy"))["removed"]) == 1
