@@ -12,7 +12,7 @@ from handlers.spending.allowance import allowance_of
 from handlers.spending.report import Totals, UsageReport, usage_report
 from storage.models import Schedule
 
-MAX_LINES = 10
+MAX_LINES = 20
 MAX_NAME_CHARACTERS = 40
 
 EVERYONE = LocalizedText(en="Everyone, {period}: {totals}", zh="所有人{period}：{totals}")
