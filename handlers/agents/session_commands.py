@@ -17,9 +17,10 @@ from handlers.chat.conversations import begin_session
 from sessions.confinement.chosen_folders import short_path
 from sessions.hosted.checkout_record import own_branch
 from sessions.hosted.hub import HostedSessions
+from sessions.mailbox.store import HELD_FOR_ALLOWANCE
 from storage.db import sql
 from storage.db.transaction import Transaction
-from storage.models import Event, Halt, Session
+from storage.models import Event, Halt, Session, Turn
 from storage.reasons import Reason
 from storage.repositories.inbox import DEFERRED_IN_CHAT, Decision
 
@@ -47,7 +48,7 @@ async def busy_topics(
     busy = await sql.models(
         Session,
         "SELECT * FROM session WHERE id IN (SELECT session_id FROM turn WHERE state IN ('queued', 'running')"
-        " UNION SELECT session_id FROM mail WHERE state = 'waiting' AND kind = 'message')"
+        f" UNION SELECT session_id FROM mail WHERE (state = 'waiting' OR {HELD_FOR_ALLOWANCE}) AND kind = 'message')"
         " AND chat_id = ? AND runtime != ? AND conversation != ? ORDER BY id",
         *(context.address.chat, WATCH, context.address.conversation),
     )
@@ -156,10 +157,25 @@ async def _stop(tx: Transaction, services: Services, request: CommandRequest) ->
     was_running, dropped = await _stop_session(tx, services, request.event, request.context)
     for session in topics.own:
         dropped += (await services.hosting.turns.stop_session(tx, session, by=request.context.sender))[1]
+    dropped += await _cancel_held_tasks(tx, services.hosting, request.context)
     if is_at_top_level(request):
         dropped += await _withdraw_deferred_in_topics(tx, services, request)
     done = STOPPING_YOURS.format(count=len(topics.own)) if topics.own else STOPPING
     return _with_dropped(_outcome(done if was_running or dropped or topics.own else None, topics), dropped)
+
+
+async def _cancel_held_tasks(tx: Transaction, hosting: HostedSessions, context: CommandContext) -> int:
+    """Cancels the conversation's tasks that an allowance holds, for which a guest could ask no agent."""
+    held = await sql.models(
+        Turn,
+        "SELECT turn.* FROM turn JOIN task ON task.turn_id = turn.id WHERE turn.state = 'queued'"
+        " AND turn.held_for IS NOT NULL AND turn.halt IS NULL AND task.conversation = ?",
+        context.address.conversation,
+    )
+    own = [turn for turn in held if context.is_owner_or_admin or turn.held_for == context.sender]
+    for turn in own:
+        await hosting.turns.halt(tx, turn, Halt.STOP, by=context.sender)
+    return len(own)
 
 
 def _outcome(done: LocalizedText | None, topics: BusyTopics) -> LocalizedText:

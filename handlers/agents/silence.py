@@ -18,6 +18,8 @@ def is_event_turn(turn: Turn) -> bool:
 
 
 def is_silent_event_turn(turn: Turn) -> bool:
+    if is_event_turn(turn) and turn.held_for:
+        return True  # It was cancelled while an allowance held it, perhaps with hundreds of others.
     if not (is_event_turn(turn) and turn.state == TurnState.SUCCEEDED):
         return False
     has_no_words = final_text(turn).strip() == SILENT or not turn.answer.strip()

@@ -11,6 +11,7 @@ from cards.kit.components import toast
 from cards.kit.text import sentences
 from cards.spending import AllowanceCardView, RaiseAllowance, allowance_card, describe_used_up
 from core.address import Address
+from core.experts import WATCH
 from core.language import LocalizedText
 from feishu.events import Click
 from handlers.base.admins import copy_for, copy_to_admins, redraw_copies
@@ -165,7 +166,15 @@ async def release_where_possible(tx: Transaction, services: Services) -> datetim
 
 async def _release(tx: Transaction, services: Services, person: str) -> None:
     await facts.delete(tx, HOLD_PREFIX + person)
+    asked_in = await sql.rows(
+        "SELECT session_id FROM mail JOIN session ON session.id = session_id WHERE mail.state = 'held'"
+        " AND held_for = ? AND mail.kind = 'message' AND runtime != ? GROUP BY session_id ORDER BY MIN(mail.id)",
+        *(person, WATCH),
+    )
     await services.sessions.mailbox.release_for_allowance(tx, person)
+    # These are charged first, or a busy hook's tasks would take all the room, day after day.
+    for (session_id,) in asked_in:
+        await services.hosting.turns.queue(tx, session_id)
     await services.sessions.announce(tx, AllowanceRenewed(person))
 
 

@@ -86,7 +86,7 @@ async def _charge_or_hold_turn(tx: Transaction, services: Services, turn: Turn, 
     # A task has its turn from the start, so that is what waits. It holds up nothing else.
     is_apart = session.conversation is None and turn.state == TurnState.QUEUED
     if is_apart and (allowance := await used_up(services, account.person)):
-        await services.hosting.turns.set_held_for(tx, turn, account.person)
+        await services.hosting.turns.hold(tx, turn, account.person)
         event_id = await services.hosting.turns.first_event_id(turn)
         await holds.tell_of_held_work(tx, services, allowance, items[-1].address, event_id)
     else:
@@ -94,12 +94,14 @@ async def _charge_or_hold_turn(tx: Transaction, services: Services, turn: Turn, 
 
 
 async def _release_tasks(tx: Transaction, services: Services, person: str) -> None:
+    charged = []
     for turn in await Turn.filter(state=TurnState.QUEUED, held_for=person, halt=None).order_by("id"):
         if allowance := await used_up(services, person):
             await holds.ask_owner(tx, services, allowance)
-            return
-        await services.hosting.turns.set_held_for(tx, turn, None)
+            break
         await _charge_turns(tx, services, await account_of_turn(services, turn), 1)
+        charged.append(turn)
+    await services.hosting.turns.release(tx, charged)
 
 
 async def _charge_turns(tx: Transaction, services: Services, account: Account, count: int) -> None:

@@ -174,12 +174,20 @@ class Placement:
         )
         await self.place_waiting(tx)
 
+    async def take_back(self, tx: Transaction, turn: Turn) -> None:
+        """Free the place of a queued turn that may not start for now."""
+        if self._is_shared:
+            turn.holder = turn.waits_for = None
+            await tx.save(turn, update_fields=["holder", "waits_for"])
+
     async def place_waiting(self, tx: Transaction) -> None:
         """Assign waiting turns to nodes, private chats first. Call it when room is freed or the nodes change."""
         if not self._is_shared:
             return
         turns = await sql.models(
-            Turn, f"SELECT * FROM turn WHERE state = 'queued' AND holder IS NULL AND {IS_NEXT} ORDER BY id"
+            Turn,
+            "SELECT * FROM turn WHERE state = 'queued' AND holder IS NULL AND held_for IS NULL"
+            f" AND {IS_NEXT} ORDER BY id",
         )
         if not turns:
             return

@@ -249,10 +249,17 @@ class Turns:
         await self.put_to_sleep(tx, session)
         return bool(turns), dropped
 
-    async def set_held_for(self, tx: Transaction, turn: Turn, person: str | None) -> None:
-        """Keep a queued turn from starting while this person's allowance is used up. None lets it start."""
+    async def hold(self, tx: Transaction, turn: Turn, person: str) -> None:
+        """Keep a queued turn from starting while this person's allowance is used up."""
         turn.held_for = person
-        await tx.change("UPDATE turn SET held_for = ? WHERE id = ?", person, turn.id)
+        await tx.save(turn, update_fields=["held_for"])
+        await self.placement.take_back(tx, turn)
+
+    async def release(self, tx: Transaction, held: Sequence[Turn]) -> None:
+        for turn in held:
+            turn.held_for = None
+            await tx.save(turn, update_fields=["held_for"])
+        await self.placement.place_waiting(tx)
         tx.signal(HOSTED_MAIL)
 
     async def set_card(self, tx: Transaction, turn: Turn, delivery_id: str) -> None:

@@ -65,8 +65,10 @@ async def on_update(tx: Transaction, services: Services, update: Update) -> None
         return
     for run in await Run.filter(is_open=True, status=Firing.HELD).order_by("id"):
         schedule = await Schedule.get(id=run.schedule_id)
+        # Tasks may have taken the room already: the run is then held anew, and so is released again.
         # An edit may have given the schedule another creator since it was held.
-        if not await used_up(services, Creator.of(schedule).person):
+        person = Creator.of(schedule).person
+        if person == update.person or not await used_up(services, person):
             fire = {
                 "schedule_id": schedule.id,
                 "due_at": run.due_at,

@@ -6,6 +6,7 @@ import pytest
 
 from sandbox import scopes
 from tests.behaviour.agents.test_background_work import REPORT
+from tests.behaviour.base.test_floods import open_to_all
 from tests.support.agent import ToolError, texts
 from tests.support.model import fail
 from tests.support.on_call import OnCall
@@ -211,3 +212,55 @@ async def test_a_members_alert_is_looked_at_whatever_they_have_used(hosted, feis
         await clock.advance(seconds=30)
     assert hosted.turns() == ["succeeded"] * 3 and not told(on_call.group)
     assert {one["id"]: one["turns"] for one in (await hosted.bot.call("usage"))["people"]}[None] == 2
+
+
+async def hook_with_calls(hosted, talk, count):
+    hook = await talk.call("hook_create", name="CI", prompt="Look at the build.")
+    for number in range(count):
+        await hosted.bot.request("POST", urlsplit(hook["url"]).path, json={"build": number})
+        await hosted.clock.advance(seconds=2)
+
+
+async def test_a_guests_own_words_go_before_the_tasks_that_piled_up(hosted, clock, model, mei, lin):
+    await hosted.start(guest_daily_turns=1, **OPEN_TO_ALL)
+    await hook_with_calls(hosted, Conversation(hosted, lin), 2)
+    await say(clock, lin, "a question")
+    await mei.clicks(open_cards(mei)[0], RAISE)
+    await clock.advance(seconds=10)
+    assert "a question" in model.requests[-1].prompt
+    assert hosted.turns() == ["succeeded", "queued", "queued", "succeeded"]
+    await clock.move_to(MIDNIGHT)
+    await hosted.until(lambda: hosted.turns() == ["succeeded", "succeeded", "queued", "succeeded"])
+
+
+async def test_a_run_still_goes_on_at_midnight_if_tasks_took_all_of_a_raise(hosted, clock, model, mei, lin):
+    await hosted.start(guest_daily_turns=2, **OPEN_TO_ALL)
+    talk = Conversation(hosted, lin)
+    await talk.call("checkback_create", after="5m", reason="A release", check="Is it deployed?")
+    await hook_with_calls(hosted, talk, 2)
+    await clock.advance(minutes=6)
+    await mei.clicks(open_cards(mei)[0], RAISE)
+    await clock.advance(seconds=10)
+    assert hosted.turns() == ["succeeded"] * 4 and len(open_cards(mei)) == 1
+    await clock.move_to(MIDNIGHT)
+    await hosted.until(lambda: hosted.turns() == ["succeeded"] * 5)
+    assert "Is it deployed?" in model.requests[-1].prompt
+
+
+async def test_stop_drops_the_tasks_that_piled_up(hosted, clock, lin):
+    await hosted.start(guest_daily_turns=1, **OPEN_TO_ALL)
+    await hook_with_calls(hosted, Conversation(hosted, lin), 2)
+    said = len(lin.chat.from_bot)
+    assert "2 waiting" in await hosted.command(lin, "/stop")
+    await clock.move_to(MIDNIGHT)
+    assert hosted.turns() == ["succeeded", "cancelled", "cancelled"] and len(lin.chat.from_bot) == said + 1
+
+
+async def test_stop_outside_a_topic_reaches_what_is_held_in_it(hosted, clock, mei, lin, topics):
+    await hosted.start(guest_daily_turns=1, **OPEN_TO_ALL)
+    await open_to_all(mei, clock, topics)
+    await hosted.ask(lin, "first")
+    await say(clock, lin, "second", chat=topics, mention_bot=True)
+    assert "1 waiting" in await hosted.command(lin, "/stop", chat=topics, mention_bot=True)
+    await clock.move_to(MIDNIGHT)
+    assert hosted.turns() == ["succeeded"]
