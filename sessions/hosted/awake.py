@@ -19,7 +19,8 @@ REPORT_TIMEOUT = timedelta(minutes=2)
 @dataclass
 class AwakeSession:
     token_hash: str
-    sleeps_after: timedelta
+    sleep_after_seconds: int | None
+    """Its profile's own, in place of the setting."""
     confinement: Confinement
     started_with: object
     """The settings that its agent took when it started. Once they differ, the next turn gets a new agent."""
@@ -64,13 +65,12 @@ class AwakeSession:
         elif had_work:
             self.work_ended_at = now
 
-    def bedtime(self, idle_since: datetime) -> datetime:
+    def bedtime(self, idle_since: datetime, default_seconds: int) -> datetime:
         if self.has_work and self.agent and not self.agent.is_alive:
             return idle_since
+        sleeps_after = timedelta(seconds=self.sleep_after_seconds or default_seconds)
         # Turns of its own do not keep it awake past the limit, or an agent that watches something would never sleep.
-        usual = min(
-            idle_since + self.sleeps_after, self.prompted_until + max(self.sleeps_after, MAX_BACKGROUND_TIME)
-        )
+        usual = min(idle_since + sleeps_after, self.prompted_until + max(sleeps_after, MAX_BACKGROUND_TIME))
         return max(usual, self._kept_until(MAX_BACKGROUND_TIME))
 
     @property

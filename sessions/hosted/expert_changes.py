@@ -6,6 +6,7 @@ was the expert's follows it, and each node stores its experts as it last had the
 
 from collections import defaultdict
 from collections.abc import Iterator
+from dataclasses import dataclass
 
 from pydantic import BaseModel
 
@@ -44,17 +45,36 @@ class KnownExperts(BaseModel, frozen=True):
         )
 
 
-async def update_sessions(tx: Transaction, node: str, settings: Settings) -> None:
-    """Call it whenever this node takes up settings: at a start, and at a reload."""
+@dataclass(frozen=True)
+class ExpertChange:
+    old: KnownExpert
+    new: KnownExpert
+
+    def applied_to(self, profile: Profile) -> Profile:
+        old, new, fields = self.old.profile, self.new.profile, list(OF_ANY_RUNTIME)
+        if profile.runtime == old.runtime and self.old.passes_context_to(self.new):
+            if old.runtime == new.runtime:
+                fields += OF_ONE_RUNTIME
+            elif profile.model == old.model:  # A group's own model belongs to the old endpoint.
+                fields += ["runtime", *OF_ONE_RUNTIME]
+        followed = (name for name in fields if getattr(profile, name) == getattr(old, name))
+        return profile.model_copy(update={name: getattr(new, name) for name in followed})
+
+
+async def update_sessions(tx: Transaction, node: str, settings: Settings) -> dict[str, ExpertChange]:
+    """Returns the experts that have changed since this node last took up settings."""
     key = f"experts of {node}"
     known = (await facts.get(key, KnownExperts) or KnownExperts()).by_name
     current = KnownExperts.of(settings).by_name
-    for name, new in current.items():
-        if (old := known.get(name)) and old != new:
-            await _update_sessions_of(tx, name, old, new)
+    changes = {
+        name: ExpertChange(known[name], new) for name, new in current.items() if known.get(name, new) != new
+    }
+    for name, change in changes.items():
+        await _update_sessions_of(tx, name, change)
     # A removed expert is remembered, since its sessions go on if it is put back.
     if known | current != known:
         await facts.set(tx, key, KnownExperts(by_name=known | current))
+    return changes
 
 
 def left_to_new_sessions(old: Settings, new: Settings) -> Iterator[str]:
@@ -73,7 +93,7 @@ def left_to_new_sessions(old: Settings, new: Settings) -> Iterator[str]:
         yield from (f"experts.{name}.{field}" for field, holds in is_left.items() if holds)
 
 
-async def _update_sessions_of(tx: Transaction, expert: str, old: KnownExpert, new: KnownExpert) -> None:
+async def _update_sessions_of(tx: Transaction, expert: str, change: ExpertChange) -> None:
     by_profile: defaultdict[str, list[int]] = defaultdict(list)
     for session_id, stored in await sql.rows(
         "SELECT id, CAST(profile AS TEXT) FROM session WHERE expert = ?", expert
@@ -81,16 +101,5 @@ async def _update_sessions_of(tx: Transaction, expert: str, old: KnownExpert, ne
         by_profile[stored].append(session_id)
     for stored, ids in by_profile.items():
         profile = Profile.model_validate_json(stored)
-        if (updated := _updated(profile, old, new)) != profile:
+        if (updated := change.applied_to(profile)) != profile:
             await session_rows.set_profile(tx, ids, updated, forgets_model=updated.runtime != profile.runtime)
-
-
-def _updated(profile: Profile, old: KnownExpert, new: KnownExpert) -> Profile:
-    fields = list(OF_ANY_RUNTIME)
-    if profile.runtime == old.profile.runtime and old.passes_context_to(new):
-        if old.profile.runtime == new.profile.runtime:
-            fields += OF_ONE_RUNTIME
-        elif profile.model == old.profile.model:  # A group's own model belongs to the old endpoint.
-            fields += ["runtime", *OF_ONE_RUNTIME]
-    followed = (name for name in fields if getattr(profile, name) == getattr(old.profile, name))
-    return profile.model_copy(update={name: getattr(new.profile, name) for name in followed})

@@ -10,7 +10,7 @@ import logging
 import secrets
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, replace
-from datetime import datetime, timedelta
+from datetime import datetime
 from functools import partial
 from typing import Any
 
@@ -99,7 +99,6 @@ class AgentPool:
         starts_with = await self._launch_settings(session, folders)
         awake = self._awake.get(session.id)
         profile = Profile.model_validate(session.profile)
-        sleeps_after = timedelta(seconds=profile.sleep_after_seconds or self._settings().sleep_after_seconds)
         is_current = (
             awake
             and (awake.token_hash, awake.confinement) == (session.token_hash, confinement)
@@ -107,7 +106,7 @@ class AgentPool:
             and (awake.started_with == starts_with or awake.has_work or awake.has_own_turn)
         )
         if is_current and awake and awake.agent and awake.agent.is_alive:
-            awake.sleeps_after = sleeps_after
+            awake.sleep_after_seconds = profile.sleep_after_seconds
             awake.begin_prompted_turn(live)
             return awake.agent
         await self.sleep(session.id)
@@ -123,7 +122,7 @@ class AgentPool:
         is_private = is_private_chat(session)
         awake = AwakeSession(
             digest_of(token),
-            sleeps_after,
+            profile.sleep_after_seconds,
             confinement,
             starts_with,
             is_private,
@@ -197,14 +196,17 @@ class AgentPool:
         for session_id, awake in list(self._awake.items()):
             if self._awake.get(session_id) is not awake or not awake.idle_since:
                 continue
-            is_due = awake.bedtime(awake.idle_since) <= self._clock.now() and not awake.has_own_turn
+            is_due = self._bedtime(awake, awake.idle_since) <= self._clock.now() and not awake.has_own_turn
             if is_due or session_id in revoked:
                 await self.sleep(session_id)
         self._places.nudge()
         idle, now = self._idle(), self._clock.now()
-        times = [self._awake[session_id].bedtime(since) for session_id, since in idle.items()]
+        times = [self._bedtime(self._awake[session_id], since) for session_id, since in idle.items()]
         times += [at for session_id in idle if (at := self._awake[session_id].makes_way_at) > now]
         return min(times, default=None)
+
+    def _bedtime(self, awake: AwakeSession, idle_since: datetime) -> datetime:
+        return awake.bedtime(idle_since, self._settings().sleep_after_seconds)
 
     async def _store_work(self) -> None:
         """Store which sessions have work in the background, for other nodes and for the start after a crash."""

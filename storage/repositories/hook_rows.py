@@ -1,6 +1,7 @@
 """Every change to the `hook` table but pruning."""
 
 from datetime import datetime
+from typing import Any
 
 from tortoise.queryset import QuerySet
 
@@ -10,6 +11,11 @@ from storage.models import Hook
 
 async def add(tx: Transaction, hook: Hook) -> None:
     await tx.save(hook, force_create=True)
+
+
+async def set_creator(tx: Transaction, hook: Hook, creator: dict[str, Any]) -> None:
+    hook.creator = creator
+    await tx.save(hook, update_fields=["creator"])
 
 
 async def cancel(tx: Transaction, hooks: QuerySet[Hook], now: datetime) -> int:

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from datetime import datetime
+from typing import Any
 
 from storage.db import sql
 from storage.db.transaction import Transaction
@@ -15,6 +16,11 @@ async def save(tx: Transaction, schedule: Schedule) -> None:
 
 async def save_session(tx: Transaction, schedule: Schedule) -> None:
     await tx.save(schedule, update_fields=["session_id", "session_since", "runs_in_session"])
+
+
+async def set_creator(tx: Transaction, schedule: Schedule, creator: dict[str, Any]) -> None:
+    schedule.creator = creator
+    await tx.save(schedule, update_fields=["creator"])
 
 
 async def set_enabled(

@@ -8,12 +8,13 @@ from core.config.settings import Settings
 from handlers.access.group_changes import POLLS
 from handlers.admin.reload.reading import Reading
 from handlers.admin.reload.start_changes import record_edits, remember_settings
+from handlers.admin.reload.stored_work import follow_experts
 from handlers.base.overrides import apply_overrides
 from handlers.base.reloads import RELOADED
 from handlers.base.services import Services
 from scheduler.fires import SCHEDULES
 from scheduler.workdays import Workdays
-from sessions.hosted.expert_changes import left_to_new_sessions, update_sessions
+from sessions.hosted.expert_changes import left_to_new_sessions
 from sessions.hosted.turns import SLEEP
 from sessions.mailbox.store import HOSTED_MAIL, MAIL
 from storage.cluster.membership import announce
@@ -32,7 +33,7 @@ async def apply_settings(
     tx.after_commit(lambda: _hand_on(services, new))
     # This also ends the work of whoever has lost access.
     holding, lapsed = await apply_overrides(tx, services, new)
-    await update_sessions(tx, node, new)
+    await follow_experts(tx, node, new)
     await remember_settings(tx, services, new)
     await announce(tx, node, about)
     await services.hosting.turns.placement.place_waiting(tx)
@@ -54,7 +55,7 @@ async def apply_settings(
 
 async def update_sessions_at_start(tx: Transaction, services: Services) -> None:
     """An expert that was changed while the server was down reaches its sessions as it would by a reload."""
-    await update_sessions(tx, services.database.node, services.base_settings)
+    await follow_experts(tx, services.database.node, services.base_settings)
     await record_edits(tx, services)
 
 

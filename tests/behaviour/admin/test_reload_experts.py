@@ -1,12 +1,14 @@
 """What a reload does to turns, sessions and the people who use them."""
 
+from urllib.parse import urlsplit
+
 import pytest
 
 from core.secret_store import SecretStore
 from tests.behaviour.admin.test_readiness_notice import CLAUDE
 from tests.support.confinement import use_only
 from tests.support.model import hold
-from tests.support.schedules import notices
+from tests.support.schedules import Conversation, notices
 
 
 def changed(bot, name, **changes):
@@ -120,3 +122,37 @@ async def test_letting_others_reach_an_expert_that_cannot_work_gives_a_notice(
     await bot.feishu.until(lambda: notices(mei, "needs your attention"))
     (notice,) = notices(mei, "needs your attention")
     assert "coder cannot work for guests" in notice.text
+
+
+@pytest.mark.parametrize("apply", [apply_by_reload, apply_by_restart])
+@pytest.mark.parametrize("made", ["task", "session of its own", "hook"])
+async def test_schedules_and_hooks_that_were_made_in_a_chat_follow_their_expert(
+    hosted, model, mei, clock, apply, made
+):
+    async def next_request():
+        if made == "hook":
+            await bot.request("POST", urlsplit(record["url"]).path, json={})
+        await clock.advance(minutes=5, seconds=5)
+        assert "Check CI" in model.requests[-1].prompt
+        return model.requests[-1]
+
+    bot = (await hosted.start(assistant={"instructions": "Be a pirate."})).bot
+    own = {"schedule_type": "session-prompt", "task": {"agent": "assistant"}} if "own" in made else {}
+    tool, more = ("hook_create", {}) if made == "hook" else ("schedule_create", {"spec": "every 5m"} | own)
+    record = await Conversation(hosted, mei).call(tool, name="CI", prompt="Check CI", **more)
+    assert (await next_request()).body["model"] == "small"
+
+    await apply(bot, experts=changed(bot, "assistant", instructions="Be a poet.", model="large"))
+    request = await next_request()
+    assert (request.body["model"], "poet" in request.instructions) == ("large", True)
+    assert request.text.count("Check CI") == (2 if own else 1)
+
+
+async def test_an_idle_agent_goes_to_sleep_by_the_new_time(hosted, mei, clock):
+    bot = (await hosted.start(sleep_after_seconds=86_400)).bot
+    await hosted.ask(mei, "Hello")
+    await clock.advance(minutes=2)
+    assert bot.rows("SELECT 1 FROM session WHERE awake_on IS NOT NULL")
+    await bot.reload(sleep_after_seconds=60)
+    await clock.advance(seconds=1)
+    assert not bot.rows("SELECT 1 FROM session WHERE awake_on IS NOT NULL")
