@@ -2,14 +2,26 @@
 
 import os
 from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Annotated
 
 import typer
 
-from bot.cli.output import AsJson, Record, ask, fields, local_time, localized, show
+from bot.cli.output import AsJson, Record, ask, fields, language, local_time, localized, show
 from bot.process.environment import server_environment
+from core.errors import Refusal
 from core.home import Home
+from core.language import LocalizedText
 from core.secret_store import SecretStore
+
+_NOW_STORED = LocalizedText(
+    en="The server lacked {name}, so this shell's value is now a stored key.",
+    zh="服务没有 {name}，已把当前 shell 里的值保存为密钥。",
+)
+_NOT_THIS_SHELLS = LocalizedText(
+    en="⚠️ The server's {name} is not this shell's, and is the one that counts: see `larkwatch secret set`.",
+    zh="⚠️ 服务使用的 {name} 与当前 shell 里的不同，校验以服务的为准。可用 `larkwatch secret set` 修改。",
+)
 
 commands = typer.Typer()
 hook = typer.Typer(help="Let GitHub, GitLab or CI wake an agent.", no_args_is_help=True)
@@ -40,12 +52,14 @@ def add_hook(
 ) -> None:
     """Print a secret URL for GitHub, GitLab or CI to call."""
     # An unset shell variable must not make a hook that checks nothing, or acts on everything.
-    for option, values in (("--chat", [chat]), ("--secret-env", [secret_env]), ("--event", events or [])):
-        if any(value is not None and not value.strip() for value in values):
+    given = [("--chat", chat), ("--secret-env", secret_env), ("--prompt", prompt)]
+    for option, value in (*given, *(("--event", event) for event in events or [])):
+        if value is not None and not value.strip():
             raise typer.BadParameter("it is empty", param_hint=option)
-    if secret_env:
-        _store_if_only_here(secret_env.strip())
-    added = ask("hook_create", name=name, chat_id=chat, secret_env=secret_env, events=events, prompt=prompt)
+    with _stored_if_only_here((secret_env or "").strip().strip("${}")):
+        added = ask(
+            "hook_create", name=name, chat_id=chat, secret_env=secret_env, events=events, prompt=prompt
+        )
     show(added, as_json, _added)
 
 
@@ -64,22 +78,26 @@ def remove_hook(
     show(ask("hook_cancel", hook_id=name), as_json, lambda removed: [wording.format(**removed)])
 
 
-def _store_if_only_here(name: str) -> None:
-    """Stores a variable that this shell has and the running server lacks, since the server does the checking."""
-    home = Home.from_environment()
-    store, value, servers = SecretStore(home), os.environ.get(name, "").strip(), server_environment(home)
-    if not value or servers is None or name.startswith(("LARK_", "LARKWATCH_")):
+@contextmanager
+def _stored_if_only_here(name: str) -> Iterator[None]:
+    """Stores a variable that only this shell has, since the server does the checking. A refusal takes it back."""
+    home, value = Home.from_environment(), os.environ.get(name, "").strip()
+    if not value or name.startswith(("LARK_", "LARKWATCH_")) or (servers := server_environment(home)) is None:
+        yield
         return
-    if not (used := (servers | store.values()).get(name, "").strip()):
-        store.set(name, value)
-        en = f"The server lacked {name}, so this shell's value is now a stored key."
-        typer.echo(localized(en, f"服务没有 {name}，已把当前 shell 里的值保存为密钥。"), err=True)
-    elif used != value:
-        en = f"⚠️ The server's {name} is not this shell's, and is the one that counts: see `larkwatch secret set`."
-        zh = (
-            f"⚠️ 服务使用的 {name} 与当前 shell 里的不同，校验以服务的为准。可用 `larkwatch secret set` 修改。"
-        )
-        typer.echo(localized(en, zh), err=True)
+    store = SecretStore(home)
+    if used := (servers | store.values()).get(name, "").strip():
+        yield
+        if used != value:
+            typer.echo(_NOT_THIS_SHELLS.format(name=name).in_language(language()), err=True)
+        return
+    store.set(name, value)
+    try:
+        yield
+    except Refusal:
+        store.remove(name)
+        raise
+    typer.echo(_NOW_STORED.format(name=name).in_language(language()), err=True)
 
 
 def _described(one: Record, *more: str) -> list[str]:
@@ -113,5 +131,4 @@ def _listed(listed: Record) -> Iterator[str]:
     for number, one in enumerate(listed["hooks"]):
         times = {name: local_time(one.get(name)) for name in ("last_called_at", "last_refused_at")}
         yield from [""] * bool(number)
-        yield from _described(one | times, "automation_job_id", "calls", *times, "last_refusal")
-    yield from {f"⚠️ {one['note']}": None for one in listed["hooks"] if "note" in one}
+        yield from _described(one | times, "automation_job_id", "calls", *times, "last_refusal", "note")

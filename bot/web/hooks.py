@@ -61,7 +61,7 @@ async def _answer(services: Services, hook: Hook, request: web.Request) -> web.R
         return await _refused(services.clock, services.inbox, hook, 410, str(refusal))
     except BadSignature as refusal:
         # Unlike other refusals it is not recorded: the sender has not shown who it is.
-        log.warning("Refused a call to hook %s with HTTP 401: %s", hook.id, refusal)
+        _log_refusal(hook, 401, str(refusal))
         return refuse(401, str(refusal))
     except SecretUnavailable as refusal:
         return await _refused(services.clock, services.inbox, hook, 503, str(refusal))
@@ -85,7 +85,10 @@ async def _take(services: Services, hook: Hook, request: web.Request) -> web.Res
     try:
         body = await read_body(request, services.clock, largest=largest, too_large=too_large)
     except BadBody as bad:
-        await _refused(services.clock, services.inbox, hook, bad.status, str(bad))
+        if hook.secret_env:  # Like a bad signature, it is not recorded.
+            _log_refusal(hook, bad.status, str(bad))
+        else:
+            await _refused(services.clock, services.inbox, hook, bad.status, str(bad))
         return bad.response()
     if hook.secret_env:
         secret = await asyncio.to_thread(signing_secret, SecretStore(services.home), hook.secret_env)
@@ -113,6 +116,10 @@ def _key_of(headers: Mapping[str, str], body: bytes) -> str | None:
 async def _refused(
     clock: Clock, inbox: Inbox, hook: Hook, status: int, reason: str, *, retry_after: int | None = None
 ) -> web.Response:
-    log.warning("Refused a call to hook %s with HTTP %s: %s", hook.id, status, reason)
+    _log_refusal(hook, status, reason)
     await record_refusal(clock, inbox, hook, status, reason)
     return with_retry_after(refuse(status, reason), retry_after)
+
+
+def _log_refusal(hook: Hook, status: int, reason: str) -> None:
+    log.warning("Refused a call to hook %s with HTTP %s: %s", hook.id, status, reason)

@@ -45,7 +45,25 @@ _ALSO_CALLED = {
     "work_item": ("issue",),
 }
 """What people type, or read on the senders' settings pages, and the events that they mean."""
-KNOWN_NAMES = (*_GITHUB.split(), *_GITLAB.split(), *_ALSO_CALLED)
+KNOWN_NAMES = (*_GITHUB.split(), *_GITLAB.split(), *_ALSO_CALLED, PING)
+EVERY_EVENT = ("*", "all")
+
+_ACTIONS = """
+    added answered approval approved archived assigned auto_merge_disabled auto_merge_enabled award cancelled
+    changes_requested checks_requested closed commented completed converted_to_draft created deleted demilestoned
+    dequeued destroyed dismissed edited enqueued error failed fixed in_progress labeled locked manual merged
+    milestoned moved opened pending pinned prereleased published queued ready_for_review released removed renamed
+    reopened requested rerequested resolved review_request_removed review_requested revoke running skipped started
+    submitted success synchronize timed_out transferred unapproval unapproved unarchived unassigned unlabeled
+    unlocked unpinned unpublished unresolved updated waiting
+"""
+KNOWN_ACTIONS = tuple(_ACTIONS.split())
+_SAME_ACTION = {
+    "open": "opened", "close": "closed", "reopen": "reopened", "merge": "merged", "create": "created",
+    "update": "updated", "delete": "deleted", "fail": "failed", "failure": "failed", "canceled": "cancelled",
+    "succeeded": "success", "passed": "success",
+}  # fmt: skip
+"""GitLab says `open` and `failed` where GitHub says `opened` and `failure`, and people mix them."""
 
 
 @dataclass(frozen=True)
@@ -60,7 +78,7 @@ class SentEvent:
         return ".".join((self.name, *self.actions[:1]))
 
     def is_among(self, wanted: Iterable[str]) -> bool:
-        names, actions = set(map(_plain, (self.name, *self.other_names))), set(map(_words, self.actions))
+        names, actions = set(map(_plain, (self.name, *self.other_names))), set(map(_action, self.actions))
         for typed in wanted:
             name, action = _split(typed)
             if names & {name, *_ALSO_CALLED.get(name, ())} and (not action or action in actions):
@@ -77,11 +95,25 @@ def event_of(headers: Mapping[str, str], payload: JsonValue) -> SentEvent | None
         return None
     body = payload if isinstance(payload, dict) else {}
     if "X-Gitlab-Event" not in headers:
-        return SentEvent(name, actions=_texts(body, "action"))
-    attributes = body.get("object_attributes")
-    actions = _texts(attributes, "action", "status") if isinstance(attributes, dict) else ()
+        return SentEvent(name, actions=_github_actions(name, body))
+    actions = _texts(_table(body, "object_attributes"), "action", "status")
     actions += _texts(body, "action", "build_status", "status")
     return SentEvent(name, _texts(body, "object_kind", "event_name"), actions)
+
+
+def _github_actions(name: str, body: Mapping[str, JsonValue]) -> tuple[str, ...]:
+    """Its action, and how that turned out, which GitHub tells elsewhere in the body."""
+    actions = _texts(body, "action")
+    match name, *actions:
+        case "pull_request", "closed" if _table(body, name).get("merged") is True:
+            return (*actions, "merged")
+        case "pull_request_review", "submitted":
+            return actions + _texts(_table(body, "review"), "state")
+        case _, "completed":
+            return actions + _texts(_table(body, name), "conclusion")
+        case "deployment_status", _:
+            return actions + _texts(_table(body, name), "state")
+    return actions or _texts(body, "state")
 
 
 def split_events(given: Any) -> Any:
@@ -94,12 +126,19 @@ def split_events(given: Any) -> Any:
         words = part.split()
         is_several = not _is_known(part) and all(map(_is_known, words))
         names += words if is_several else [" ".join(words)]
-    return list(dict.fromkeys(names))
+    return [] if any(name.casefold() in EVERY_EVENT for name in names) else list(dict.fromkeys(names))
 
 
 def unknown_events(wanted: Iterable[str]) -> dict[str, str]:
     """The names that we know from neither sender, each with the nearest that we do."""
-    return {typed: nearest(_split(typed)[0], KNOWN_NAMES) for typed in wanted if not _is_known(typed)}
+    unknown = {}
+    for typed in wanted:
+        name, action = _split(typed)
+        if not _is_known(typed):
+            unknown[typed] = nearest(name, KNOWN_NAMES)
+        elif action and action not in KNOWN_ACTIONS:
+            unknown[typed] = f"{nearest(name, KNOWN_NAMES)}.{nearest(action, KNOWN_ACTIONS)}"
+    return unknown
 
 
 def _is_known(typed: str) -> bool:
@@ -108,7 +147,7 @@ def _is_known(typed: str) -> bool:
 
 def _split(typed: str) -> tuple[str, str]:
     name, *action = re.split(r"[.:]", typed, maxsplit=1)
-    return _plain(name), _words("".join(action))
+    return _plain(name), _action("".join(action))
 
 
 def _plain(name: str) -> str:
@@ -116,8 +155,16 @@ def _plain(name: str) -> str:
     return re.sub(r"_(hook|events?)$", "", _words(name)).removesuffix("s")
 
 
+def _action(text: str) -> str:
+    return _SAME_ACTION.get(words := _words(text), words)
+
+
 def _words(text: str) -> str:
     return "_".join(re.findall(r"[^\W_]+", text.casefold()))
+
+
+def _table(fields: Mapping[str, JsonValue], key: str) -> Mapping[str, JsonValue]:
+    return found if isinstance(found := fields.get(key), dict) else {}
 
 
 def _texts(fields: Mapping[str, JsonValue], *keys: str) -> tuple[str, ...]:

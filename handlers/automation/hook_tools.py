@@ -15,10 +15,11 @@ from core.experts import WATCH
 from core.language import LocalizedText, joined, quoted
 from core.operation import Arguments, Result
 from core.secret_store import SecretStore
+from feishu.errors import FeishuError
 from handlers.access.actors import Actor
 from handlers.access.authority import NeedsOwnerRights, partial_list_note
 from handlers.access.creators import Creator, HookGrant
-from handlers.access.destinations import EMAIL, FEISHU_ID, resolve_destination
+from handlers.access.destinations import EMAIL, FEISHU_ID, LOOKUP_SECONDS, resolve_destination
 from handlers.access.targets import origin_of
 from handlers.automation.hook_events import MAX_NAME_CHARACTERS, split_events, unknown_events
 from handlers.automation.hook_signatures import SecretUnavailable, signing_secret
@@ -26,6 +27,7 @@ from handlers.automation.hook_tasks import grant_for
 from handlers.automation.job_binding import find_bindable_job
 from handlers.automation.schedules.settings import Name, Prompt
 from handlers.base.audit import ChangedBy, record_change
+from handlers.base.directory import find_chat
 from handlers.base.names import folded, resolve_chat
 from handlers.base.secret_urls import new_secret, url_with_secret
 from handlers.base.services import Services
@@ -52,6 +54,10 @@ NO_TASKS = LocalizedText(
 UNKNOWN_EVENT = LocalizedText(
     en="{name} is not a known event of GitHub or GitLab, so it may never match: the nearest is {near}.",
     zh="{name}不是已知的 GitHub 或 GitLab 事件，可能永远不会匹配，最接近的是 {near}。",
+)
+UNSEEN_CHAT = LocalizedText(
+    en="Feishu did not describe that chat, so answers may not arrive: check its id, and that the bot is in it. {cause}",
+    zh="无法从飞书获取这个会话的信息，回答可能无法送达。请检查 ID，并确认机器人已在群里。{cause}",
 )
 NO_SUCH_HOOK = LocalizedText(
     en="{name} names no hook that you can manage: {listing} shows those that there are.",
@@ -186,7 +192,7 @@ async def hook_create(services: Services, caller: Caller, arguments: HookArgumen
 
     hook = await Hook.get(id=int(await services.database.write_once(caller.key, create)))
     notes = [NO_TASKS] if granted and granted.profile.runtime == WATCH else []
-    return _record(services, hook, *notes)
+    return _record(services, hook, *notes, *(await _chat_problems(services, chat_id) if chat_id else ()))
 
 
 async def hook_list(services: Services, caller: Caller, arguments: Arguments) -> HookList:
@@ -230,6 +236,17 @@ async def _chat_id(services: Services, caller: Caller, typed: str) -> str:
     if caller.limits or FEISHU_ID.fullmatch(typed) or EMAIL.fullmatch(typed):
         return typed
     return await resolve_chat(services, typed, argument="chat_id")
+
+
+async def _chat_problems(services: Services, chat_id: str) -> list[LocalizedText]:
+    """Only a warning, since the bot may be added to the group afterwards."""
+    try:
+        if chat_id.startswith("oc_") and not await find_chat(chat_id):
+            async with services.clock.timeout(LOOKUP_SECONDS):
+                await services.feishu.get_chat(chat_id)
+    except (FeishuError, TimeoutError) as error:
+        return [UNSEEN_CHAT.format(cause=str(error))]
+    return []
 
 
 async def _check_secret(services: Services, caller: Caller, name: str) -> None:

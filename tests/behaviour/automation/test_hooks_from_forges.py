@@ -54,6 +54,8 @@ async def test_only_a_signed_call_is_stored(bot, mei, monkeypatch):
         (github("ping"), body),
     ]:
         assert (await send(bot, hook, headers, sent)).status == 401, headers
+    assert (await send(bot, hook, {}, b"x" * 300_000)).status == 413
+    await bot.clock.advance(seconds=1)
     assert (bot.rows("SELECT * FROM hook"), bot.rows("SELECT id FROM event ORDER BY id")) == before
 
     form = urlencode({"payload": json.dumps({"ref": "功能 a+b"})}).encode()
@@ -114,12 +116,18 @@ def gitlab(header, kind, **attributes):
 DELIVERIES = {
     "push": (github("push"), {}),
     "opened": (github("pull_request"), {"action": "opened"}),
-    "review": (github("pull_request_review"), {"action": "submitted"}),
+    "merged": (github("pull_request"), {"action": "closed", "pull_request": {"merged": True}}),
+    "dropped": (github("pull_request"), {"action": "closed", "pull_request": {"merged": False}}),
+    "red run": (github("workflow_run"), {"action": "completed", "workflow_run": {"conclusion": "failure"}}),
+    "green run": (github("workflow_run"), {"action": "completed", "workflow_run": {"conclusion": "success"}}),
+    "red status": (github("status"), {"state": "failure"}),
+    "review": (github("pull_request_review"), {"action": "submitted", "review": {"state": "approved"}}),
     "comment": (github("issue_comment"), {"action": "created"}),
     "lab push": gitlab("Push Hook", "push"),
     "system push": ({"X-Gitlab-Event": "System Hook"}, {"event_name": "push"}),
     "tag": gitlab("Tag Push Hook", "tag_push"),
     "merge": gitlab("Merge Request Hook", "merge_request", action="open"),
+    "lab merged": gitlab("Merge Request Hook", "merge_request", action="merge"),
     "note": gitlab("Note Hook", "note"),
     "job": gitlab("Job Hook", "build"),
     "red": gitlab("Pipeline Hook", "pipeline", status="failed"),
@@ -132,20 +140,29 @@ DELIVERIES = {
 async def test_events_go_by_the_names_that_people_type(bot):
     for typed, wanted in [
         (["Push Hook"], "push, lab push, system push"),
-        (["Merge request events", "PR"], "opened, merge"),
-        ("pull-request，tag_push", "opened, tag"),
+        (["Merge request events", "PR"], "opened, merged, dropped, merge, lab merged"),
+        ("pull-request，tag_push", "opened, merged, dropped, tag"),
         ("job comments", "comment, note, job"),
-        (["build", "pipeline.failed", "pull_request:closed"], "job, red"),
+        (["build", "pipeline.failed", "pull_request:closed"], "merged, dropped, job, red"),
+        (["merge_request.opened", "pull_request.open"], "opened, merge"),
+        (["MR.merged", "pull_request.merged"], "merged, lab merged"),
+        (["workflow_run.failed", "pipeline.failure", "status.failure"], "red run, red status, red"),
+        (["pull_request_review.approved", "workflow_run.completed"], "red run, green run, review"),
+        (["*"], ", ".join(name for name in DELIVERIES if name != "ping")),
     ]:
         hook = await bot.call("hook_create", name="Code", events=typed)
         taken = [
             name for name, sent in DELIVERIES.items() if "ignored" not in (await send(bot, hook, *sent)).said
         ]
         assert (", ".join(taken), "known event" in hook["note"]) == (wanted, False)
-    assert (
-        "nearest is pull_request"
-        in (await bot.call("hook_create", name="Typo", events=["pul_request"]))["note"]
-    )
+    for typo, nearest in (("pul_request", "pull_request."), ("pull_request.opend", "pull_request.opened")):
+        assert f"nearest is {nearest}" in (await bot.call("hook_create", name="Typo", events=[typo]))["note"]
+
+
+async def test_a_chat_that_the_bot_is_not_in_gets_a_warning(bot, group):
+    for chat, is_warned in ((group.id, False), ("oc_mistyped", True)):
+        hook = await bot.call("hook_create", name="CI", chat_id=chat)
+        assert ("that the bot is in it" in hook["note"]) is is_warned
 
 
 async def test_what_was_not_asked_for_wakes_nobody_and_spends_no_allowance(stopped_bot, monkeypatch):
