@@ -7,6 +7,7 @@ from enum import Enum, auto
 
 from bot.process import control
 from bot.process.lock import ServerState
+from bot.service.starting import start_server
 from core.errors import Refusal
 from core.home import Home
 
@@ -93,5 +94,5 @@ class ServerLauncher:
     async def _start(self) -> None:
         if len(self._starts) == MAX_STARTS_PER_MINUTE and time.monotonic() - self._starts[0] < 60:
             raise Refusal("The larkwatch server keeps crashing soon after it starts: see `larkwatch logs`.")
-        await control.start(self._home)
+        await start_server(self._home)
         self._starts.append(time.monotonic())

@@ -5,7 +5,7 @@ import os
 import signal
 import sys
 import sysconfig
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from pathlib import Path
 
@@ -30,14 +30,14 @@ async def state_of(home: Home) -> ServerState:
     return await asyncio.to_thread(read_state, home)
 
 
-async def start(home: Home) -> ServerRecord:
+async def start(home: Home, variables: Mapping[str, str] | None = None) -> ServerRecord:
     """Return the home's server once it answers, after starting one in the background if there is none."""
     try:
         async with asyncio.timeout(START_SECONDS):
             state = await _until(home, _has_settled)
             if not state.locked:
                 home.refuse_if_demo()
-                last_words = await _launch(home)
+                last_words = await _launch(home, variables or {})
                 # Our server may have lost the lock to another that started at the same moment. Either will do.
                 before, state = state.last, await _until(home, _has_settled)
                 if not state.locked:
@@ -77,7 +77,7 @@ async def restart_in_place(home: Home, run: ServerRecord) -> ServerRecord:
     return _known(home, state)
 
 
-async def _launch(home: Home) -> str:
+async def _launch(home: Home, variables: Mapping[str, str]) -> str:
     """Starts a background server. Returns the last line of its stderr, which closes once it answers or dies."""
     await asyncio.to_thread(home.create)
     process = await asyncio.create_subprocess_exec(
@@ -87,7 +87,7 @@ async def _launch(home: Home) -> str:
         stdout=asyncio.subprocess.DEVNULL,
         stderr=asyncio.subprocess.PIPE,
         cwd=home.path,
-        env=os.environ | {"LARKWATCH_HOME": str(home.path)},
+        env={**os.environ, **variables, "LARKWATCH_HOME": str(home.path)},
         start_new_session=True,
     )
     _, said = await process.communicate()

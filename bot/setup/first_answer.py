@@ -7,6 +7,7 @@ from bot.doctor.check import verbatim
 from bot.process import control
 from bot.process.interrupts import run_until_interrupted
 from bot.process.lock import read_state
+from bot.service.starting import start_server
 from bot.setup.reloading import reload_running_server
 from bot.setup.terminal import Terminal
 from core.clock import Clock
@@ -65,7 +66,7 @@ def start_and_await_answer(home: Home, terminal: Terminal, expert: str) -> None:
         return
     if is_stale or not running:
         terminal.say(_STARTING)
-    starting = control.restart_in_place(home, running) if running and is_stale else control.start(home)
+    starting = control.restart_in_place(home, running) if running and is_stale else start_server(home)
     url = str(run_until_interrupted(starting).url)
     token = secret_value(load_settings(home).token) or home.operator_token()
     terminal.say(_WRITE)

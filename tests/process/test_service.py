@@ -15,6 +15,7 @@ from bot.service import lifecycle
 from bot.service.launchd import Launchd
 from core.errors import Refusal
 from core.home import Home
+from core.secret_store import SecretStore
 from tests.support import service_manager
 from tests.support.process import eventually
 
@@ -86,6 +87,34 @@ async def test_a_service_takes_over_from_a_server_with_its_hooks_and_keys(larkwa
 
     assert (await larkwatch.run("service", "uninstall")).status == 0
     assert (larkwatch.server, unit.exists(), list(larkwatch.home.path.glob("service-*"))) == (None, False, [])
+
+
+@pytest.mark.parametrize("is_in_reach", [True, False])
+async def test_an_attached_agent_starts_the_service_and_not_a_server_of_its_own(larkwatch, is_in_reach):
+    assert (await larkwatch.run("service", "install", LARKWATCH_MAX_AGENTS="7")).status == 0
+    await larkwatch.run("stop")
+    await eventually(lambda: not service_manager.main_pid(larkwatch.folder / "manager"))
+    if not is_in_reach:  # As under a client that passes on few variables.
+        (larkwatch.folder / "manager/no-systemctl").touch()
+
+    await (await larkwatch.shim()).call("hook_list")
+    server = await eventually(lambda: larkwatch.server)
+    assert (server.pid == service_manager.main_pid(larkwatch.folder / "manager")) is is_in_reach
+    assert psutil.Process(server.pid).environ()["LARKWATCH_MAX_AGENTS"] == "7"
+
+
+async def test_a_refused_hook_leaves_no_key_and_a_warning_stays_with_its_hook(larkwatch, mei):
+    async def add(name, *options, **shell):
+        return await larkwatch.run("hook", "add", name, "--chat", mei.open_id, *options, **shell)
+
+    await larkwatch.serve()
+    assert (await add("a", "--secret-env", "KEY", "--event", "a/b", KEY="dummy")).status == 1
+    assert SecretStore(larkwatch.home).values() == {}
+    assert "--prompt" in (await add("a", "--prompt", "")).stderr
+    assert (await add("first", "--event", "psuh")).status == 0
+    assert (await add("second", "--secret-env", "$KEY", KEY="dummy")).status == 0
+    listed = (await larkwatch.run("hook", "list")).stdout
+    assert listed.index("first") < listed.index("nearest is push") < listed.index("second")
 
 
 async def test_under_launchd_a_failure_to_start_is_told_and_a_second_install_mends_it(larkwatch, monkeypatch):
