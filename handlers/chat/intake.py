@@ -9,6 +9,7 @@ from dataclasses import replace
 
 from core.address import Address
 from core.config.settings import Settings
+from core.experts import WATCH
 from core.language import LocalizedText
 from feishu.content import lacks_words
 from feishu.events import Recall
@@ -301,8 +302,10 @@ async def _answer_or_accept(
     context: CommandContext,
     item: MessageItem,
 ) -> Decision:
-    answered = await answer_open_request(tx, services, event, message, item, context.session)
-    answered = answered or await answer_open_question(tx, services, event, message, item, context.session)
+    # Only a hosted session has turns that can wait for an answer.
+    hosted = context.session if context.session and context.session.runtime != WATCH else None
+    answered = await answer_open_request(tx, services, event, message, item, hosted)
+    answered = answered or await answer_open_question(tx, services, event, message, item, hosted)
     return answered or await _accept(tx, services, event, context, item)
 
 

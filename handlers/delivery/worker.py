@@ -37,7 +37,7 @@ MAX_CONVERSATIONS_PER_CHAT = 10
 def select_deliveries(heads: Sequence[Head], *, busy: Collection[str]) -> list[Head]:
     """Chooses the deliveries to start now. Private chats go first. Chats take turns, as do the askers within each."""
     going = [head for head in heads if head.conversation in busy]
-    due = [head for head in heads if head.is_due and head.conversation not in busy]
+    due = [head for head in heads if not head.waits_until and head.conversation not in busy]
     due = round_robin(due, lambda head: (head.chat, head.asker), served=going)
     due = round_robin(due, lambda head: head.chat, served=going)
     room, taken, chosen = MAX_CONCURRENT_CONVERSATIONS - len(busy), Counter(head.chat for head in going), []
@@ -79,11 +79,12 @@ class OutboxWorker:
     async def _start_lanes(self) -> datetime | None:
         lanes, now = self._lanes, self._services.clock.now()
         busy = set(lanes.busy)  # Copied before the read. A lane that ends during it causes another pass.
-        for head in await self._outbox.load(select_deliveries(await self._outbox.heads(now), busy=busy)):
+        heads = await self._outbox.heads(now)
+        for head in select_deliveries(heads, busy=busy):
             lanes.start(head.conversation, partial(self._attempt, head))
-        return await self._outbox.next_due(now)
+        return min((head.waits_until for head in heads if head.waits_until), default=None)
 
-    async def _attempt(self, head: Delivery) -> None:
+    async def _attempt(self, head: Head) -> None:
         if not (claimed := await self._database.write(lambda tx: self._outbox.claim(tx, head))):
             return
         if claimed.content["kind"] in TRIED_ONCE and claimed.attempts > 1:
@@ -94,7 +95,7 @@ class OutboxWorker:
             self._timed_here.add(claimed.id)
         try:
             # Showing the same card twice does no harm.
-            found = await self._check(claimed, doubt) if doubt and not head.updates else None
+            found = await self._check(claimed, doubt) if doubt and not claimed.updates else None
             if found is NotFound.ABSENT:
                 doubt, claimed.in_doubt_since = None, self._services.clock.now()
                 self._timed_here.add(claimed.id)

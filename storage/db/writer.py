@@ -24,6 +24,10 @@ PROBE_SECONDS = 5
 WRITE_CHECK = "write_check"
 
 
+class _FirstJobFailed(Exception):
+    """Rolls back a transaction that holds nothing else."""
+
+
 @dataclass
 class _Job:
     work: Callable[[Transaction], Awaitable[Any]]
@@ -121,6 +125,8 @@ class Writer:
             self._backend.damage.raise_if_found()
             async with self._backend.transaction() as transaction:
                 await self._commit(transaction, group)
+        except _FirstJobFailed:
+            pass  # The job has its error.
         except DatabaseDamaged as damaged:
             for job in group:
                 job.error = damaged
@@ -143,11 +149,16 @@ class Writer:
         if self.problem:
             # A group that only reads would commit even now, and pass for a recovery.
             await facts.set(Transaction(self._notifier), WRITE_CHECK, secrets.token_hex(4))
-        await self._attempt(transaction, group[0])
-        while len(group) < MAX_JOBS_PER_COMMIT and (job := self._next_to_join(group)):
+        # Most commits hold one job, which needs no savepoint.
+        is_begun = await self._attempt(group[0])
+        while is_begun and len(group) < MAX_JOBS_PER_COMMIT and (job := self._next_to_join(group)):
             group.append(job)
-            await self._attempt(transaction, job)
+            await transaction.execute_query("SAVEPOINT job")
+            if not await self._attempt(job):
+                await transaction.execute_query("ROLLBACK TO job")
         self._backend.damage.raise_if_found()
+        if not is_begun:
+            raise _FirstJobFailed
         # Committing here, not on exit, makes Tortoise roll a failed commit back instead of leaving it open.
         await self._backend.commit(
             transaction, {topic for job in group if not job.error for topic in job.tx.signals}
@@ -166,15 +177,15 @@ class Writer:
         gives_way = any(job.urgent for job in group) and not all(job.urgent for job in group)
         return self._ordinary.popleft() if self._ordinary and not gives_way else None
 
-    async def _attempt(self, transaction: TransactionalDBClient, job: _Job) -> None:
-        await transaction.execute_query("SAVEPOINT job")
+    async def _attempt(self, job: _Job) -> bool:
+        """False if the job failed, and what it wrote must be rolled back."""
         try:
             job.result = await job.work(job.tx)
         except Exception as error:
             if is_storage_error(error):
                 raise
             job.error = error
-            await transaction.execute_query("ROLLBACK TO job")
         finally:
             job.tx.is_open = False
             self._log_holds_secrets |= job.tx.wiped_a_secret
+        return job.error is None

@@ -30,9 +30,12 @@ class Head(NamedTuple):
     conversation: str
     chat: str
     is_private: bool
-    is_due: bool
+    waits_until: datetime | None
+    """None if it is due."""
     asker: str | None
     """Who sent the event that it answers."""
+    attempts: int
+    in_doubt_since: datetime | None
 
 
 def new_delivery_id() -> str:
@@ -151,30 +154,25 @@ class Outbox:
         """The deliveries that are next in their conversations, oldest first."""
         rows = await sql.rows(
             "SELECT id, conversation, address LIKE '%\"private\":true%', due_at,"
-            " (SELECT sender_id FROM event WHERE event.id = delivery.event_id)"
+            " (SELECT sender_id FROM event WHERE event.id = delivery.event_id), attempts, in_doubt_since"
             f" FROM delivery WHERE {IS_HEAD} ORDER BY id"
         )
         due_by = to_microseconds(now)
         return [
-            Head(number, conversation, conversation.partition("/")[0], bool(private), due <= due_by, asker)
-            for number, conversation, private, due, asker in rows
+            Head(
+                id=number,
+                conversation=conversation,
+                chat=conversation.partition("/")[0],
+                is_private=bool(private),
+                waits_until=from_microseconds(due) if due > due_by else None,
+                asker=asker,
+                attempts=attempts,
+                in_doubt_since=None if doubt is None else from_microseconds(doubt),
+            )
+            for number, conversation, private, due, asker, attempts, doubt in rows
         ]
 
-    async def load(self, heads: Sequence[Head]) -> list[Delivery]:
-        """Load the full deliveries of those heads that still exist, in the same order."""
-        if not heads:
-            return []
-        numbers = [head.id for head in heads]
-        found = await sql.models(
-            Delivery, f"SELECT * FROM delivery WHERE id IN ({sql.slots(numbers)})", *numbers
-        )
-        return sorted(found, key=lambda delivery: numbers.index(delivery.id))
-
-    async def next_due(self, now: datetime) -> datetime | None:
-        ((due,),) = await sql.rows(f"SELECT MIN(due_at) FROM delivery WHERE {IS_HEAD} AND due_at > ?", now)
-        return None if due is None else from_microseconds(due)
-
-    async def claim(self, tx: Transaction, seen: Delivery) -> Delivery | None:
+    async def claim(self, tx: Transaction, seen: Head) -> Delivery | None:
         """Record an attempt before it is made. Until it is known to have failed, it may have been applied."""
         now = self._clock.now()
         return await tx.first(

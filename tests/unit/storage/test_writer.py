@@ -53,6 +53,18 @@ async def test_a_job_that_fails_is_rolled_back_alone(opened, store):
     assert seen_outside == [], "the three shared one commit"
 
 
+async def test_so_is_one_that_comes_first(opened, store):
+    async def bad(tx):
+        await note(tx, "bad")
+        raise ValueError
+
+    async with opened as database:
+        writes = [database.write(bad), database.write(bind(note, "next"))]
+        failure, result = await asyncio.gather(*writes, return_exceptions=True)
+        assert (type(failure), result, database.problem) == (ValueError, "next", None)
+        assert committed(store) == ["next"]
+
+
 async def test_a_write_whose_caller_is_cancelled_halfway_is_finished(opened, store):
     async def job(tx):
         await note(tx, "one")
