@@ -42,6 +42,7 @@ from handlers.admin.menu import (
 )
 from handlers.admin.reload import applying, requests
 from handlers.admin.why import command, operation
+from handlers.agents import checkouts
 from handlers.agents.answers import updates
 from handlers.automation import schedule_console
 from handlers.base.clicks import owner_only, owner_or_admin_only, unless_double_click
@@ -173,7 +174,7 @@ QUOTA = Feature(workers=[store_call_counts])
 
 RETENTION = Feature(
     operations=[Operation.of(retention.prune)],
-    workers=[retention.prune_rows_daily, retention.prune_files_daily],
+    workers=[retention.prune_rows_daily, retention.prune_files_daily, checkouts.tidy_surplus],
 )
 
 REVOCATION = Feature(on_update=revocation.on_update)

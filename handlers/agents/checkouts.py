@@ -4,6 +4,7 @@ import asyncio
 import json
 import logging
 import os
+from collections.abc import Collection
 from datetime import datetime, timedelta
 from pathlib import Path
 from typing import Literal
@@ -17,7 +18,7 @@ from core.operation import Arguments, Result
 from handlers.base.services import Services
 from sessions.confinement.checks import with_settings
 from sessions.confinement.policy import Confinement
-from sessions.hosted.checkout import Checkout, lock_on
+from sessions.hosted.checkout import CHECKOUT_MADE, Checkout, lock_on
 from sessions.hosted.checkout_record import CheckoutRecord
 from sessions.hosted.checkout_work import Work
 from sessions.hosted.workspaces import Folders
@@ -27,6 +28,9 @@ from storage.models import UNDER_WAY, Session, Turn
 log = logging.getLogger(__name__)
 
 IDLE_DAYS = 7
+MAX_SPARED = 50
+"""Only the checkouts used last get those days. Each alert or run may make one, which would fill the disk."""
+SURPLUS_INTERVAL = timedelta(hours=1)
 
 
 class CheckoutSummary(Result):
@@ -76,7 +80,28 @@ async def checkout_tidy(services: Services, caller: Caller, arguments: TidyArgum
     return await tidy_checkouts(services, idle_days=arguments.idle_days)
 
 
-async def tidy_checkouts(services: Services, *, idle_days: int = IDLE_DAYS) -> Tidied:
+async def tidy_surplus(services: Services) -> None:
+    due = services.clock.now() + SURPLUS_INTERVAL
+
+    async def step() -> datetime | None:
+        nonlocal due
+        numbers = {number for number, _ in await asyncio.to_thread(_records, services.home)}
+        if len(numbers) <= MAX_SPARED or services.settings.retention_days == 0:
+            return None
+        if services.clock.now() < due:
+            return due
+        due = services.clock.now() + SURPLUS_INTERVAL
+        used = await sql.report("SELECT session_id FROM turn GROUP BY session_id ORDER BY MAX(id) DESC")
+        latest = [number for (number,) in used if number in numbers][:MAX_SPARED]
+        await tidy_checkouts(services, idle_days=0, sparing=latest)
+        return None
+
+    await services.database.run_worker(CHECKOUT_MADE, step)
+
+
+async def tidy_checkouts(
+    services: Services, *, idle_days: int = IDLE_DAYS, sparing: Collection[int] = ()
+) -> Tidied:
     if not (records := await asyncio.to_thread(_records, services.home)):
         return Tidied(removed=[], kept=0)
     since, named = services.clock.now() - timedelta(days=idle_days), await _named_elsewhere(services.home)
@@ -85,7 +110,7 @@ async def tidy_checkouts(services: Services, *, idle_days: int = IDLE_DAYS) -> T
         checkout = _checkout(services, session_id, record)
         workspace = checkout.folders.workspace
         real = await asyncio.to_thread(workspace.resolve)
-        if any(path.is_relative_to(real) for path in named):
+        if session_id in sparing or any(path.is_relative_to(real) for path in named):
             continue
         async with lock_on(workspace):
             if await _is_idle(session_id, since) and not await checkout.tidy():

@@ -35,6 +35,8 @@ AUTHOR = ("--config", "user.name=larkwatch", "--config", "user.email=larkwatch@l
 # Those of other conversations and tasks are not this one's to read.
 PEOPLES_BRANCHES = ("+refs/heads/*:refs/remotes/origin/*", f"^refs/heads/{BRANCH_PREFIX}*")
 STAGING = ".larkwatch-clone"
+# Signal topic, on this node only. Wakes `tidy_surplus` in `handlers/agents/checkouts.py`.
+CHECKOUT_MADE = "checkout made"
 
 _locks: WeakValueDictionary[Path, asyncio.Lock] = WeakValueDictionary()
 
@@ -140,6 +142,7 @@ class Checkout:
             await self._git(maker, self._workspace, "checkout", "--quiet", "-B", record.branch)
         else:
             await self._add_worktree(record)
+        self.database.notifier.notify(CHECKOUT_MADE)
         return await self._save(record, is_whole=True)
 
     async def _adapt(self, record: CheckoutRecord | None, wanted: CheckoutRecord) -> CheckoutRecord:

@@ -299,6 +299,18 @@ async def test_a_bare_repository_in_the_users_home_serves(
     assert not git(bare, "branch", "--list", checkout["branch"])
 
 
+async def test_checkouts_without_work_do_not_pile_up(hosted, start, clock, mei, monkeypatch):
+    monkeypatch.setattr("handlers.agents.checkouts.MAX_SPARED", 1)
+    bot = await start()
+    for text in ("!sh touch notes.txt", "hello", "hello"):
+        await hosted.ask(mei, text)
+        await hosted.command(mei, "/new")
+    await put_to_sleep(hosted)
+    await clock.jump(hours=1)
+    await hosted.eventually(lambda: not (bot.home.sessions / "2/checkout.json").exists())
+    assert [one["session_id"] for one in await checkouts(bot)] == ["1", "3"]
+
+
 @pytest.mark.parametrize("form", ["{}", "worktree:{}"])
 async def test_one_that_a_schedule_will_work_in_stays(hosted, start, mei, form):
     bot = await start()
