@@ -82,6 +82,8 @@ class Source(BaseModel, frozen=True):
     """Who asked or clicked, or who set it up."""
     asked_by: str | None = None
     """The person whose request led to this, if that request needed access."""
+    made_by: str | None = None
+    """Who set up the schedule, hook, job or task that led to this."""
     name: str | None = None
     """The name of the hook or job."""
     targets: tuple[Address, ...] = ()
@@ -89,6 +91,13 @@ class Source(BaseModel, frozen=True):
     run_ids: tuple[int, ...] = ()
     """The ids of the scheduled runs in the turn or batch."""
     without_policy_allow: bool = False
+
+    @property
+    def author(self) -> str | None:
+        """To whom new work belongs that an agent sets up on these words. A run's `person` is only whom it is for."""
+        if self.kind == "card":
+            return self.person or self.asked_by or self.made_by
+        return self.made_by or self.person
 
 
 @dataclass(frozen=True)

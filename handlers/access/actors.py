@@ -60,7 +60,7 @@ class Actor:
     @classmethod
     async def calling(cls, sessions: Sessions, identity: Identity, caller: Caller) -> "Actor":
         scope, limits, source = caller.scope, caller.limits, caller.source
-        chain, person = await chain_length(sessions, caller), source.person if source and limits else None
+        chain, person = await chain_length(sessions, caller), source.author if source and limits else None
         if scope:
             bounds = CreatorLimits(
                 expert=scope.expert,

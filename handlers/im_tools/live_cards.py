@@ -219,6 +219,7 @@ async def forward_to_agent(
         from_owner=card.for_owner and not is_by_another,
         targets=await _where_the_owner_asked(services.sessions, services.identity, card) if passes_on else (),
         asked_by=asked.asked_by if asked else None,
+        made_by=asked.made_by if asked else None,
         without_policy_allow=not keeps_policy,
     )
     await services.sessions.mailbox.post(

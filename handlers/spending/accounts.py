@@ -49,7 +49,7 @@ async def _payer(item: MailboxItem, session_id: int, owner: str | None) -> str |
             # An answer to a card belongs to the request that led to the card, and not to whoever clicked.
             if item.from_owner or item.targets:
                 return owner
-            if item.asked_by:
-                return item.asked_by
+            if person := item.asked_by or item.made_by:
+                return person
             session = await Session.get(id=session_id)
             return None if session.on_watch else session.starter

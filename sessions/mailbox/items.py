@@ -76,7 +76,8 @@ class CallbackItem(BaseModel, frozen=True):
     targets: tuple[Address, ...] = ()
     """The conversations where the owner asked, if an attached agent sent this card to someone for the owner."""
     asked_by: str | None = None
-    """The `asked_by` in the source of the batch in which the card was sent."""
+    """The `asked_by` in the source of the batch in which the card was sent, as with `made_by`."""
+    made_by: str | None = None
     without_policy_allow: bool = False
 
     @property
@@ -156,7 +157,7 @@ class TaskItem(BaseModel, frozen=True):
 
     @property
     def origin(self) -> Source | None:
-        return None if self.from_owner else Source(kind="task", address=self.address)
+        return None if self.from_owner else Source(kind="task", address=self.address, made_by=self.made_by)
 
 
 class EmittedEventItem(BaseModel, frozen=True):
@@ -209,7 +210,13 @@ def runs_in(items: Sequence[MailboxItem]) -> tuple[int, ...]:
 
 
 def _source(kind: SourceKind, item: CallbackItem | FireItem | EmittedEventItem, **details: Any) -> Source:
-    return Source(kind=kind, address=item.address, without_policy_allow=item.without_policy_allow, **details)
+    return Source(
+        kind=kind,
+        address=item.address,
+        made_by=item.made_by,
+        without_policy_allow=item.without_policy_allow,
+        **details,
+    )
 
 
 @dataclass(frozen=True)

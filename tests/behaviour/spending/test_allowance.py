@@ -8,7 +8,7 @@ from sandbox import scopes
 from tests.behaviour.agents.test_background_work import REPORT
 from tests.behaviour.base.test_floods import open_to_all
 from tests.support.agent import ToolError, texts
-from tests.support.model import fail
+from tests.support.model import answer, call, fail
 from tests.support.on_call import OnCall
 from tests.support.schedules import Conversation, history
 from tests.support.spending import OPEN_TO_ALL, RAISE, open_cards, story, told
@@ -264,3 +264,25 @@ async def test_stop_outside_a_topic_reaches_what_is_held_in_it(hosted, clock, me
     assert "1 waiting" in await hosted.command(lin, "/stop", chat=topics, mention_bot=True)
     await clock.move_to(MIDNIGHT)
     assert hosted.turns() == ["succeeded"]
+
+
+@pytest.mark.parametrize("through", ["run", "card", "run and card"])
+async def test_what_a_guest_sets_going_in_the_owners_topic_stays_the_guests(
+    hosted, clock, model, mei, lin, topics, through
+):
+    bot = (await hosted.start(**OPEN_TO_ALL)).bot
+    await open_to_all(mei, clock, topics)
+    owners = await hosted.ask(mei, "hello", chat=topics, mention_bot=True)
+    steps = {
+        "run": call(
+            "schedule_create", spec="in 2m", prompt="Go on", schedule_type="session-prompt", session="1"
+        ),
+        "card": call("feishu_im_send_confirm", reply_to=owners.id, title="Sure?", timeout_seconds=120),
+    }
+    made = [*map(steps.get, through.split(" and ")), call("schedule_create", spec="in 2m", prompt="Poll")]
+    for step in made:
+        model.will(step, answer("Done."))
+    await hosted.ask(lin, "Please do it.", chat=topics, mention_bot=True, reply_to=owners)
+    await clock.advance(minutes=15)
+    spent = {one["id"]: one["turns"] for one in (await bot.call("usage"))["people"]}
+    assert spent == {mei.open_id: 1, lin.open_id: 1 + len(made)}
