@@ -1,36 +1,38 @@
 """Builds the `Host`, with what only the layers above it know: prompts, instructions, tools and turn viewers."""
 
 from collections.abc import Callable, Mapping
-from functools import cache, partial
+from functools import partial
 from typing import Any
 
 from bot.protocol import MCP_PATH
 from bot.web.calls import OperationRunner, session_caller
-from bot.wiring import FEATURES, tools
-from core.caller import Role
+from bot.wiring import FEATURES
 from core.config.settings import Settings
-from core.config.tool_groups import Module, WorkspaceAccess
 from core.errors import Forbidden
 from core.experts import Isolation
-from core.operation import input_schema
 from handlers.access.approvers import approvers_of
 from handlers.access.isolation import isolation_for_turn
 from handlers.agents.answers.annotations import annotate
 from handlers.agents.prompts import build_prompt, instructions_for
 from handlers.agents.session_scope import scope_of
+from handlers.agents.tool_offers import ToolOffer, switched_on
 from handlers.base.services import Services
 from sessions.hosted.host import Host
+from sessions.hosted.permissions import current_profile
 from sessions.hosted.pool import AgentPool, SessionProviders
 from sessions.hosted.turn_services import TurnServices
-from sessions.runtimes.contract import OurTool, OurTools
+from sessions.runtimes.contract import OurTools
 from storage.models import Session, Turn
 
 
 def build_host(services: Services, calls: OperationRunner, url: str) -> Host:
     def tools_for(session: Session, token: str) -> OurTools:
-        usable = WorkspaceAccess.of_session(session.address, acts_for_owner=session.acts_for_owner)
-        listed = offered_tools(services.settings.workspace_tools, usable)
-        return OurTools(url + MCP_PATH, token, listed, partial(_call, services, calls, token))
+        profile, tools = current_profile(services.settings, session), switched_on(services)
+        offer = ToolOffer.to_session(session.address, profile, acts_for_owner=session.acts_for_owner)
+        listed = offer.listed(tools)
+        names = {tool.name for tool in listed}
+        unlisted = [tool.name for tool in offer.usable(tools) if tool.name not in names]
+        return OurTools(url + MCP_PATH, token, listed, partial(_call, services, calls, token), unlisted)
 
     async def isolation(session: Session) -> Isolation:
         return await isolation_for_turn(
@@ -68,15 +70,6 @@ def _prepare(
     services: Services, prepare: Callable[[Settings, Turn, Session], object], turn: Turn, session: Session
 ) -> object:
     return prepare(services.settings, turn, session)
-
-
-@cache
-def offered_tools(groups: tuple[Module, ...], usable: WorkspaceAccess) -> list[OurTool]:
-    return [
-        OurTool(tool.name, tool.description, input_schema(tool.arguments))
-        for tool in tools(groups)
-        if Role.SESSION in tool.roles and usable.offers(tool.name)
-    ]
 
 
 async def _call(

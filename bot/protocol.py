@@ -1,6 +1,7 @@
 """What the server and its clients agree on: paths, headers and time limits. Light to import, for the proxy."""
 
 from dataclasses import dataclass
+from enum import StrEnum
 
 WATCH_TOOL = "feishu_im_watch"
 
@@ -25,8 +26,21 @@ WAITED_HEADER = "Larkwatch-Waited"
 """How many seconds the client had been waiting for this call when this try began."""
 LIMIT_HEADER = "Larkwatch-Time-Limit"
 """How many seconds the client waits for a call, when its configuration raised that."""
+TOOLS_HEADER = "Larkwatch-Tools"
+"""The `ToolSet` that is listed for an attached agent."""
 IN_DOUBT_KEY = "larkwatch/inDoubt"
 """In a failed result's `_meta`: the database went away, perhaps just after it committed the call."""
+
+
+class ToolSet(StrEnum):
+    """Which tools are listed for an attached agent. It can call the others too."""
+
+    ALL = "all"
+    LOOP = "loop"
+
+    def has(self, tool: str) -> bool:
+        is_the_loops = tool.startswith(("feishu_im_", "feishu_schedule_")) and tool != "feishu_im_search"
+        return self is ToolSet.ALL or is_the_loops
 
 
 def waits_for_feishu(tool: object, arguments: object) -> bool:

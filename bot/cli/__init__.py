@@ -4,6 +4,7 @@ import math
 import sys
 from contextlib import suppress
 
+from bot.protocol import ToolSet
 from core.errors import Refusal
 from core.home import Home
 
@@ -20,10 +21,12 @@ def main() -> None:
 def _run(arguments: list[str]) -> None:
     # An MCP client waits for the MCP proxy to start, so the usual `mcp` commands skip importing the parser.
     match arguments:
-        case ["mcp"]:
-            _relay(None)
-        case ["mcp", "--time-limit", seconds] if seconds.isdecimal() and 0 < float(seconds) < math.inf:
-            _relay(float(seconds))
+        case ["mcp", *rest] if tools := _tools_in(rest):
+            _relay(None, tools)
+        case ["mcp", "--time-limit", seconds, *rest] if (
+            seconds.isdecimal() and 0 < float(seconds) < math.inf and (tools := _tools_in(rest))
+        ):
+            _relay(float(seconds), tools)
         case ["mcp", "--hosted"]:
             from bot.mcp_proxy.hosted import run_hosted_proxy
 
@@ -32,6 +35,11 @@ def _run(arguments: list[str]) -> None:
             from bot.cli.app import app
 
             app(arguments, prog_name="larkwatch")
+
+
+def _tools_in(options: list[str]) -> ToolSet | None:
+    """None unless the options are those that `--print-config` writes."""
+    return {(): ToolSet.ALL, ("--tools", "loop"): ToolSet.LOOP}.get(tuple(options))
 
 
 def _in_our_language(refusal: Refusal) -> str:
@@ -43,7 +51,7 @@ def _in_our_language(refusal: Refusal) -> str:
     return str(refusal)
 
 
-def _relay(time_limit: float | None) -> None:
+def _relay(time_limit: float | None, tools: ToolSet) -> None:
     from bot.mcp_proxy.relay import run_proxy
 
-    run_proxy(Home.from_environment(), time_limit=time_limit)
+    run_proxy(Home.from_environment(), time_limit=time_limit, tools=tools)

@@ -13,7 +13,7 @@ import typer
 
 from bot.process.control import larkwatch_command
 from bot.process.lock import read_state
-from bot.protocol import LIMIT_HEADER, MCP_PATH
+from bot.protocol import LIMIT_HEADER, MCP_PATH, TOOLS_HEADER, ToolSet
 from core.errors import Refusal
 from core.home import Home
 
@@ -41,10 +41,12 @@ class ServerConnection:
     token: str | None = None
     time_limit: int = (360 + 10) * 60
     """How many seconds the client waits for a call: the longest watch, plus a margin."""
+    listed: ToolSet = ToolSet.ALL
 
     @property
     def proxy_command(self) -> list[str]:
-        return [*self.command, "mcp", "--time-limit", str(self.time_limit)]
+        listed = [] if self.listed is ToolSet.ALL else ["--tools", self.listed.value]
+        return [*self.command, "mcp", "--time-limit", str(self.time_limit), *listed]
 
     @property
     def environment(self) -> dict[str, str]:
@@ -52,7 +54,8 @@ class ServerConnection:
 
     @property
     def headers(self) -> dict[str, str]:
-        return {"Authorization": f"Bearer {self.token}", LIMIT_HEADER: str(self.time_limit)}
+        listed = {} if self.listed is ToolSet.ALL else {TOOLS_HEADER: self.listed.value}
+        return {"Authorization": f"Bearer {self.token}", LIMIT_HEADER: str(self.time_limit), **listed}
 
 
 @dataclass(frozen=True)
@@ -156,7 +159,6 @@ SKILL_PURPOSE = (
     "Serve people in Feishu/Lark through larkwatch by waiting in feishu_im_watch and answering with "
     "messages, cards and reminders. Use when asked to watch Feishu or Lark, or to take requests from there."
 )
-LOOP_TOOL_PREFIXES = ("feishu_im_", "feishu_schedule_")
 
 commands = typer.Typer()
 
@@ -173,6 +175,12 @@ def mcp(
             metavar="SECONDS", min=1, help="How long the client waits for a call, if you raised that."
         ),
     ] = None,
+    tools: Annotated[
+        ToolSet,
+        typer.Option(
+            case_sensitive=False, help="List all the tools, or only the watch loop's, for fewer tokens."
+        ),
+    ] = ToolSet.ALL,
     print_config: Annotated[
         ClientKind | None, typer.Option(case_sensitive=False, help="Print this client's configuration.")
     ] = None,
@@ -192,33 +200,41 @@ def mcp(
     if install_skill:
         _install_skill(folder or Path("~/.claude/skills"))
     if print_config:
-        print_client_config(home, print_config, over_http=http, time_limit=time_limit)
+        print_client_config(home, print_config, over_http=http, time_limit=time_limit, listed=tools)
     if not install_skill and not print_config:
         from bot.mcp_proxy.relay import run_proxy
 
-        run_proxy(home, time_limit=time_limit)
+        run_proxy(home, time_limit=time_limit, tools=tools)
 
 
 def print_client_config(
-    home: Home, client: ClientKind, *, over_http: bool = False, time_limit: float | None = None
+    home: Home,
+    client: ClientKind,
+    *,
+    over_http: bool = False,
+    time_limit: float | None = None,
+    listed: ToolSet = ToolSet.ALL,
 ) -> None:
-    config = CONFIGS[client](_attachment(home, over_http=over_http, time_limit=time_limit))
+    config = CONFIGS[client](_attachment(home, over_http=over_http, time_limit=time_limit, listed=listed))
     typer.echo(config.text)
     typer.echo(config.guidance, err=True)
 
 
-def _attachment(home: Home, *, over_http: bool, time_limit: float | None) -> ServerConnection:
+def _attachment(
+    home: Home, *, over_http: bool, time_limit: float | None, listed: ToolSet
+) -> ServerConnection:
     from bot.wiring import tools
     from core.config.loader import VARIABLES
 
     return ServerConnection(
         command=larkwatch_command(),
         home=home.path,
-        tools=[tool.name for tool in tools() if tool.name.startswith(LOOP_TOOL_PREFIXES)],
+        tools=[tool.name for tool in tools() if ToolSet.LOOP.has(tool.name)],
         variables=[name for name in VARIABLES if name in os.environ],
         url=_url(home) + MCP_PATH if over_http else None,
         token=home.agent_token() if over_http else None,
         time_limit=math.ceil(time_limit or ServerConnection.time_limit),
+        listed=listed,
     )
 
 

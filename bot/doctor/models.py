@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from bot.doctor.check import CheckContext, CheckStatus, Finding, Subject
-from core.config.tool_groups import WorkspaceAccess
 from core.experts import Expert, Runtime
 from core.language import LocalizedText
 
@@ -42,8 +41,8 @@ _SETTING_IS = LocalizedText(
     en="{problem} context_tokens is {window:,}.", zh="{problem}而 context_tokens 只有 {window:,}。"
 )
 _TRUNCATED = LocalizedText(
-    en="It read only {counted:,} of about {fixed:,} tokens, so its context window seems too small.",
-    zh="请求约有 {fixed:,} 个 token，它只读了 {counted:,} 个，上下文窗口可能太小。",
+    en="It read only {counted:,} of about {sent:,} tokens, so its context window seems too small.",
+    zh="请求约有 {sent:,} 个 token，它只读了 {counted:,} 个，上下文窗口可能太小。",
 )
 _ENLARGE = LocalizedText(
     en="Use a model with a window of 64,000 tokens. For Ollama, set the context length in its app, or start it with "
@@ -85,17 +84,18 @@ class OllamaWindowTooSmall(Finding):
 async def check_model(exam: CheckContext, subject: Subject, expert: Expert, runtime: Runtime) -> Finding:
     """Raises `AgentFailure` if the model gives no answer."""
     # The tools bring in the whole server, which is slow to import.
-    await asyncio.to_thread(importlib.import_module, "bot.host_factory")
-    from bot.host_factory import offered_tools
+    await asyncio.to_thread(importlib.import_module, "bot.wiring")
+    from bot.wiring import tools
+    from handlers.agents.tool_offers import ToolOffer
     from sessions.runtimes.model.endpoint import EndpointCredentials
     from sessions.runtimes.model.failures import NoCredit
     from sessions.runtimes.model.probe import try_model
 
     access = await EndpointCredentials.to(runtime, exam.secrets)
-    tools = offered_tools(exam.settings.workspace_tools, WorkspaceAccess.OWNERS)
+    listed = ToolOffer().listed(tools(exam.settings.workspace_tools))
     try:
         async with exam.clock.timeout(MODEL_SECONDS):
-            trial = await try_model(access, expert, tools)
+            trial = await try_model(access, expert, listed)
     except TimeoutError:
         return subject.failed(_TOO_SLOW.format(host=access.host, seconds=MODEL_SECONDS), _CHECK_URL)
     except NoCredit:
@@ -129,7 +129,9 @@ def _window_finding(
             return WrongContextTokens(subject, CheckStatus.FAILED, problem, fix, window=window)
         return subject.failed(problem, fix)
     if trial.seems_truncated:  # Only a warning, since a gateway may count wrongly.
-        return subject.warning(_TRUNCATED.format(counted=trial.counted_tokens, fixed=fixed), _ENLARGE)
+        return subject.warning(
+            _TRUNCATED.format(counted=trial.counted_tokens, sent=trial.sent_tokens), _ENLARGE
+        )
     if window and window < setting:
         problem = _SMALLER_THAN_SET.format(window=window, setting=setting)
         return WrongContextTokens(subject, CheckStatus.WARNING, problem, fix, window=window)

@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from bot.protocol import CALL_HEADER, WAITED_HEADER, WATCH_TOOL, waits_for_feishu
+from core.indirect_calls import direct_call_in
 from core.lenient_json import json_at
 
 Message = dict[str, Any]
@@ -44,7 +45,7 @@ class ClientCall:
 
     @property
     def waits_for_feishu(self) -> bool:
-        tool, arguments = json_at(self.params, "name"), json_at(self.params, "arguments")
+        tool, arguments = direct_call_in(json_at(self.params, "name"), json_at(self.params, "arguments"))
         return self.method == "tools/call" and waits_for_feishu(tool, arguments)
 
     @property

@@ -25,7 +25,7 @@ from bot.mcp_proxy.call import (
 )
 from bot.mcp_proxy.launcher import ServerLauncher
 from bot.mcp_proxy.upstream import Upstream
-from bot.protocol import profile_of
+from bot.protocol import ToolSet, profile_of
 from core.errors import Refusal
 from core.home import Home
 from core.lenient_json import json_at
@@ -75,7 +75,7 @@ FIRST_VERSION_WITHOUT_PING = "2026-07-28"
 METHOD_NOT_FOUND = -32601
 
 
-def run_proxy(home: Home, *, time_limit: float | None) -> None:
+def run_proxy(home: Home, *, time_limit: float | None, tools: ToolSet) -> None:
     """Relay until stdin closes."""
     if MARKER_VARIABLE in os.environ:
         # A hosted agent also starts the MCP servers in its own configuration. This proxy would not be limited to
@@ -85,7 +85,7 @@ def run_proxy(home: Home, *, time_limit: float | None) -> None:
         )
     log_to_stderr()
     workspace = Path().resolve() if Path().stat().st_nlink else None  # Its folder may have been removed.
-    asyncio.run(_run(home, home.agent_token(), time_limit, workspace))
+    asyncio.run(_run(home, home.agent_token(), time_limit, workspace, tools))
 
 
 def log_to_stderr() -> None:
@@ -97,11 +97,14 @@ def client_session() -> aiohttp.ClientSession:
     return aiohttp.ClientSession(connector=aiohttp.TCPConnector(limit=0), timeout=timeout)
 
 
-async def _run(home: Home, token: str, time_limit: float | None, workspace: Path | None) -> None:
+async def _run(
+    home: Home, token: str, time_limit: float | None, workspace: Path | None, tools: ToolSet
+) -> None:
     keeper = ServerLauncher(home)
     async with client_session() as http:
         starting = asyncio.create_task(_start_early(keeper))
-        await Relay(Stdio(), Upstream(http, keeper, token, time_limit=time_limit, workspace=workspace)).run()
+        upstream = Upstream(http, keeper, token, time_limit=time_limit, workspace=workspace, tools=tools)
+        await Relay(Stdio(), upstream).run()
         await asyncio.wait([starting], timeout=DRAIN_SECONDS)
         if starting.done() and not starting.result() and not await keeper.is_running():
             raise SystemExit(1)

@@ -22,7 +22,9 @@ from bot.protocol import (
     MCP_PATH,
     PRESENCE_PATH,
     PROXY_HEADER,
+    TOOLS_HEADER,
     WORKSPACE_HEADER,
+    ToolSet,
 )
 from core.errors import Refusal
 from core.lenient_json import json_at
@@ -118,6 +120,7 @@ class Upstream:
         *,
         time_limit: float | None,
         workspace: Path | None = None,
+        tools: ToolSet = ToolSet.ALL,
     ) -> None:
         self._http, self._keeper = http, keeper
         self._constant_headers = {"Authorization": f"Bearer {token}", PROXY_HEADER: secrets.token_hex(8)}
@@ -125,6 +128,8 @@ class Upstream:
             self._constant_headers[LIMIT_HEADER] = f"{time_limit:.10g}"
         if workspace:
             self._constant_headers[WORKSPACE_HEADER] = quote(bytes(workspace))
+        if tools is not ToolSet.ALL:
+            self._constant_headers[TOOLS_HEADER] = tools
         self.client_name = "unknown"
         self.agreed_version: str | None = None
         self.cursor = DeliveredCursor()

@@ -16,6 +16,7 @@ from handlers.agents import (
     session_commands,
     session_operations,
     task_tools,
+    tool_finder,
     transcripts,
     usage_command,
     watch_tool,
@@ -70,6 +71,8 @@ ANSWERS = Feature(
 )
 
 QUESTIONS = Feature(clicks={AnswerAgent: questions.on_answer}, on_update=questions.on_update)
+
+TOOL_FINDER = Feature(operations=[Operation.tool(tool_finder.find_tools, read_only=True)])
 
 TASKS = Feature(
     operations=[

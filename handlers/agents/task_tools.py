@@ -91,9 +91,10 @@ class TaskStream(Result):
 
 
 async def task_submit(services: Services, caller: Caller, arguments: TaskRequest) -> TaskRecord:
-    """Start bounded work in a fresh session of a hosted expert, and return at once.
+    """Start an agent task: bounded work that a hosted expert does now, in a fresh session. It returns at once.
 
-    Its result is not posted anywhere: follow it with task_stream or task_get.
+    Its result is not posted anywhere: follow it with task_stream or task_get. For a person's to-do in Feishu, use
+    feishu_task_create.
     """
     scope, owner = caller.scope, services.identity.owner
     creator = (await Actor.creating(services.settings, services.sessions, services.identity, caller)).creator
@@ -157,12 +158,12 @@ async def task_submit(services: Services, caller: Caller, arguments: TaskRequest
 
 
 async def task_get(services: Services, caller: Caller, arguments: TaskName) -> TaskRecord:
-    """Read a task's status and, once it has ended, its result or its error."""
+    """Read an agent task's status and, once it has ended, its result or its error."""
     return await record_of(services, await _find(caller, arguments.task_id))
 
 
 async def task_list(services: Services, caller: Caller, arguments: Paged) -> TaskList:
-    """List tasks, the newest first, a page at a time."""
+    """List agent tasks, the newest first, a page at a time. For to-dos in Feishu, use feishu_task_list."""
     tasks = _visible(caller).using_db(services.database.read_connection)
     if arguments.cursor:
         tasks = tasks.filter(turn_id__lt=int(arguments.cursor))
@@ -191,7 +192,7 @@ async def task_list(services: Services, caller: Caller, arguments: Paged) -> Tas
 
 
 async def task_stream(services: Services, caller: Caller, arguments: StreamArguments) -> TaskStream:
-    """Read a task's log from `from_seq`, waiting up to 25 seconds for more. Repeat until `terminal`."""
+    """Read an agent task's log from `from_seq`, waiting up to 25 seconds for more. Repeat until `terminal`."""
     task = await _find(caller, arguments.task_id)
 
     async def read() -> TaskStream:
@@ -223,7 +224,7 @@ async def task_stream(services: Services, caller: Caller, arguments: StreamArgum
 
 
 async def task_cancel(services: Services, caller: Caller, arguments: TaskName) -> TaskRecord:
-    """Stop a task and its processes. What it has already done stays done."""
+    """Stop an agent task and its processes. What it has already done stays done."""
     task = await _find(caller, arguments.task_id)
     turn = await Turn.get(id=task.turn_id)
     await services.database.write(lambda tx: services.hosting.turns.halt(tx, turn, Halt.STOP, by=None))

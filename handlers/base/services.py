@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Protocol
 from core.clock import Clock
 from core.config.settings import Settings
 from core.home import Home
+from core.operation import Operation
 from feishu.client import FeishuClient
 from handlers.base.capture import Capture
 from handlers.base.connectivity import Connectivity
@@ -81,6 +82,8 @@ class Services:
     started_at: datetime
     send_interceptors: Sequence[SendInterceptor]
     commands: "Sequence[Command]"
+    tools: "Sequence[Operation[Services]]"
+    """Every feature's tools, with those that the settings switch off."""
     senders: "Mapping[str, Sender]"
     """Every feature's senders, by kind of address."""
     server: ServerState

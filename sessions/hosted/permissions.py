@@ -148,10 +148,10 @@ def current_profile(settings: Settings, session: Session) -> Profile:
 def decide_permission(
     wish: PermissionRequest, policy: str, allow: Sequence[str], grounds: ReadablePaths
 ) -> Verdict:
+    if policy == "deny-all" or wish.is_forbidden:
+        return "deny"
     if policy == "policy-allow":
         return "allow"
-    if policy == "deny-all":
-        return "deny"
     if _needs_no_permission(wish, allow, grounds):
         return "allow"
     return "ask" if policy == "ask" else "deny"

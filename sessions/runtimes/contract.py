@@ -17,6 +17,7 @@ class OurTool:
     name: str
     description: str
     schema: dict[str, Any]
+    read_only: bool = False
 
 
 @dataclass(frozen=True)
@@ -26,8 +27,11 @@ class OurTools:
     url: str
     token: str = field(repr=False)
     listed: Sequence[OurTool]
+    """Those that every request carries."""
     call: Callable[[str, Mapping[str, Any]], Awaitable[dict[str, Any]]]
     """Calls a tool by name. Raises `Refusal`, whose text is for the model."""
+    unlisted: Sequence[str] = ()
+    """The names of the others that it may call, directly or through `call_tool`."""
 
 
 @dataclass(frozen=True)
@@ -253,6 +257,8 @@ class PermissionRequest:
     """For a read or an edit, everything that it would touch. Empty if that cannot be determined."""
     call_id: str = field(default="", compare=False)
     """The id under which the call is reported as a `ToolUse`."""
+    is_forbidden: bool = False
+    """The user's rules for the agent deny it, and the agent cannot tell. No policy allows it."""
 
 
 FieldKind = Literal["text", "number", "checkbox", "select", "multi_select"]

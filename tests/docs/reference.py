@@ -13,6 +13,7 @@ OPENING = """\
 
 This page is generated from the code. Agents call the tools over MCP, and any operation can be called as
 `POST /api/<name>` with a [bearer token](guarantees.md#who-may-call-what) and its arguments as JSON.
+A hosted session lists a few of the tools, and [finds the rest](hosted-agents.md#tools) with `find_tools`.
 
 A result is one JSON object, in which a field that does not apply is null or left out. A failure is one sentence with
 the cause and the fix. Times are ISO 8601 with an offset. Arguments are taken as models send them: null or `""` for an

@@ -65,6 +65,16 @@ def test_opencode(home):
     assert config["permission"]["larkwatch_feishu_im_watch"] == "allow"
 
 
+def test_the_choice_of_tools_is_passed_on(home):
+    def server(*more):
+        return json.loads(mcp("--print-config", "opencode", "--tools", "LOOP", *more).stdout)["mcp"][
+            "larkwatch"
+        ]
+
+    assert server()["command"][-2:] == ["--tools", "loop"]
+    assert server("--http")["headers"]["Larkwatch-Tools"] == "loop"
+
+
 @pytest.mark.parametrize(
     ("client", "parse"), [("claude", json.loads), ("codex", tomllib.loads), ("opencode", json.loads)]
 )

@@ -38,6 +38,16 @@ async def test_whole_loop(larkwatch, feishu, mei, transport, mode, version, webh
     assert "Traceback" not in larkwatch.output
 
 
+@HEAVY
+@pytest.mark.parametrize("options", [("--tools", "loop"), ("--tools=Loop",)])
+async def test_a_proxy_can_list_only_the_loops_tools(larkwatch, options):
+    await larkwatch.serve()
+    shim = await larkwatch.shim(*options)
+    listed = {tool["name"] for tool in (await shim.answer_to(shim.request("tools/list")))["result"]["tools"]}
+    assert "feishu_im_watch" in listed and "schedule_list" not in listed
+    assert (await shim.call("schedule_list"))["schedules"] == []
+
+
 async def times_out(agent, mei):
     batch = await agent.watch(timeout=0.001)
     assert (batch["timed_out"], batch["messages"]) == (True, [])

@@ -3,6 +3,7 @@
 import asyncio
 import json
 
+from core.secret_store import digest_of
 from tests.support import acp_agent
 from tests.support.agent import ToolError
 from tests.support.idle import idle
@@ -105,6 +106,15 @@ class Hosted:
 
         use.root = root
         return use
+
+    async def as_latest_session(self):
+        """An MCP client of the latest turn's session. Its token is never shown, so it is given one that we know."""
+        token = f"known-{len(self.turns())}"
+        self.bot.rows(
+            "UPDATE session SET token_hash = ? WHERE id = (SELECT session_id FROM turn ORDER BY id DESC LIMIT 1)",
+            digest_of(token),
+        )
+        return await self.bot.attach(headers={"Authorization": f"Bearer {token}"})
 
     async def eventually(self, condition):
         """For what a child process brings about without a sign in Feishu."""

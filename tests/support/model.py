@@ -444,6 +444,8 @@ class Reply:
 
     def _tool_call(self, step):
         fitting = [name for name in self.request.tools if name.endswith(step.tool)]
+        # `schedule_create` is a tool of its own, and no short form of `feishu_schedule_create`.
+        fitting = [name for name in fitting if not name.endswith(f"feishu_{step.tool}")]
         function = {"name": min(fitting, key=len, default=step.tool), "arguments": step.arguments}
         return {"id": f"call_{self.number}_{len(self.calls)}", "type": "function", "function": function}
 

@@ -9,14 +9,16 @@ from mcp.server import Server
 from mcp.server.context import CallNext, HandlerResult, ServerRequestContext
 from mcp.shared.exceptions import MCPError
 
+from bot.protocol import TOOLS_HEADER, ToolSet
 from bot.web.auth import SCOPE
 from bot.web.calls import OperationRunner
 from bot.web.mcp.tool_calls import STILL_WAITING, McpRequest, ToolCall, call_tool, client_of
 from core.caller import ClientIdentity
-from core.config.tool_groups import WorkspaceAccess
-from core.operation import Operation, input_schema
+from core.operation import Operation
+from handlers.agents.tool_offers import FIND_TOOLS, ToolOffer, described, switched_on
 from handlers.agents.watch_instructions import PROMPT_NAME, WATCH_INSTRUCTIONS
 from handlers.base.services import Services
+from sessions.runtimes.contract import OurTool
 
 REQUEST_KEY = "larkwatch.visit"
 PROMPT = types.Prompt(name=PROMPT_NAME, description="Serve people in Feishu until told to stop.")
@@ -55,11 +57,13 @@ class ToolServer:
 
     async def _list_tools(self, context: Context, params: object) -> types.ListToolsResult:
         visit = _request_of(context)
-        role, usable = visit.role, WorkspaceAccess.OWNERS
+        tools = switched_on(self._calls.services)
         if scope := visit.request.get(SCOPE):
-            usable = WorkspaceAccess.of_session(scope.address, acts_for_owner=scope.acts_for_owner)
-        offered = (one for one in self._calls.operations.values() if one.is_tool and role in one.roles)
-        return types.ListToolsResult(tools=[_tool(one) for one in offered if usable.offers(one.name)])
+            offer = ToolOffer.to_session(scope.address, scope.profile, acts_for_owner=scope.acts_for_owner)
+            return types.ListToolsResult(tools=[_tool(one) for one in offer.listed(tools)])
+        wanted = _tool_set(visit)
+        offered = (one for one in tools if visit.role in one.roles and one.name != FIND_TOOLS)
+        return types.ListToolsResult(tools=[_whole_tool(one) for one in offered if wanted.has(one.name)])
 
     async def _list_prompts(self, context: Context, params: object) -> types.ListPromptsResult:
         return types.ListPromptsResult(prompts=[PROMPT])
@@ -99,11 +103,23 @@ def _request_of(context: Context) -> McpRequest:
     return visit
 
 
+def _tool_set(visit: McpRequest) -> ToolSet:
+    try:
+        return ToolSet(visit.request.headers.get(TOOLS_HEADER, "").strip().lower() or ToolSet.ALL)
+    except ValueError:
+        problem = f"The header {TOOLS_HEADER} must be {' or '.join(ToolSet)}."
+        raise MCPError(types.INVALID_PARAMS, problem) from None
+
+
 @cache
-def _tool(operation: Operation[Services]) -> types.Tool:
+def _whole_tool(operation: Operation[Services]) -> types.Tool:
+    return _tool(described(operation))
+
+
+def _tool(tool: OurTool) -> types.Tool:
     return types.Tool(
-        name=operation.name,
-        description=operation.description,
-        input_schema=input_schema(operation.arguments),
-        annotations=types.ToolAnnotations(read_only_hint=operation.read_only),
+        name=tool.name,
+        description=tool.description,
+        input_schema=tool.schema,
+        annotations=types.ToolAnnotations(read_only_hint=tool.read_only),
     )

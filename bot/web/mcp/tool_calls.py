@@ -3,7 +3,7 @@
 import asyncio
 import json
 from collections.abc import Awaitable, Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from aiohttp import web
@@ -26,6 +26,7 @@ from bot.web.calls import OperationCall, OperationRunner, UnknownOperation, sess
 from core.caller import Caller, Client, ClientIdentity, Role, hosted_client
 from core.clock import Clock
 from core.errors import Refusal
+from core.indirect_calls import CALL_TOOL, direct_call
 from storage.db.errors import StorageUnavailable
 
 SESSION_HEADER = "Mcp-Session-Id"
@@ -78,6 +79,12 @@ async def call_tool(
     """The result of a call, also of one that failed. Raises `MCPError` if there is no such tool."""
     if visit.gone.is_set():
         return _failure("The connection closed before the call began.")
+    if is_indirect := visit.role == Role.SESSION and asked.tool == CALL_TOOL:
+        try:
+            tool, arguments = direct_call(asked.tool, asked.arguments)
+        except Refusal as refusal:
+            return _failure(str(refusal))
+        asked = replace(asked, tool=tool, arguments=arguments)
     clock, waited = calls.services.clock, _seconds(visit.request, WAITED_HEADER) or 0
     visit.call = call = calls.start(
         asked.tool, _caller(visit, asked, clock, waited), asked.arguments, tools_only=True
@@ -94,6 +101,8 @@ async def call_tool(
     try:
         result = call.task.result()
     except UnknownOperation as refusal:
+        if is_indirect:  # The tool that the client called does exist.
+            return _failure(str(refusal))
         raise MCPError(INVALID_PARAMS, str(refusal)) from None
     except StorageUnavailable as refusal:
         return _failure(str(refusal)) | {"_meta": {IN_DOUBT_KEY: True}}

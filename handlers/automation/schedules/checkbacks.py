@@ -64,7 +64,11 @@ class Cancelled(Result):
 
 
 async def checkback_create(services: Services, caller: Caller, arguments: CheckbackArguments) -> Checkback:
-    """Come back to this conversation once, later, with its context. If all is well then, you may stay silent."""
+    """Come back to this conversation once, later, with its context, to check on something such as a deployment.
+
+    If all is well then, you may stay silent. To remind someone, use feishu_schedule_create. For work that repeats,
+    schedule_create.
+    """
     actor = await Actor.creating(services.settings, services.sessions, services.identity, caller)
     origin = await origin_of(services, caller, reply_to=arguments.reply_to, chat_id=arguments.chat_id)
     job = await find_bindable_job(actor, arguments.automation_job_id) if arguments.automation_job_id else None

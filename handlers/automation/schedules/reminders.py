@@ -74,7 +74,10 @@ class Deleted(Result):
 
 
 async def feishu_schedule_create(services: Services, caller: Caller, arguments: CreateArguments) -> Reminder:
-    """Set a reminder, once or on a cron rule. It survives restarts, and comes back to you when it is due."""
+    """Set a reminder: a label that comes back to you when it is due, once or on a cron rule.
+
+    For work whose result is to be posted, use schedule_create. To look at something again later, checkback_create.
+    """
     with blame_argument("timezone"):
         zone = parse_zone(arguments.timezone) if arguments.timezone else services.settings.zone
     actor = await Actor.creating(services.settings, services.sessions, services.identity, caller)
@@ -124,7 +127,7 @@ async def feishu_schedule_list(services: Services, caller: Caller, arguments: Ar
 
 
 async def feishu_schedule_delete(services: Services, caller: Caller, arguments: DeleteArguments) -> Deleted:
-    """Cancel a reminder, and no other type of schedule.
+    """Cancel a reminder. For scheduled work, use schedule_delete, and for a checkback, checkback_cancel.
 
     `deleted` is false if it had already fired for the last time or been cancelled.
     """

@@ -82,8 +82,10 @@ class Deleted(Result):
 
 
 async def schedule_create(services: Services, caller: Caller, arguments: CreateArguments) -> ScheduleRecord:
-    """Schedule work, once or repeatedly. larkwatch shows the id and next runs in the chat, and posts each result.
+    """Schedule work that runs unattended, once or repeatedly, such as a daily report.
 
+    Only to remind someone, use feishu_schedule_create. For one later look from this conversation, checkback_create.
+    larkwatch shows the id and next runs in the chat, and posts each result.
     Check `description`, `next_runs` and `execution` in the result. Do not create it twice to see whether it exists.
     """
     return await create_from(services, caller, arguments)
@@ -114,7 +116,10 @@ async def schedule_get(services: Services, caller: Caller, arguments: GetArgumen
 
 
 async def schedule_list(services: Services, caller: Caller, arguments: Paged) -> SchedulePage:
-    """List schedules, the newest first and spent reminders last. While `has_more`, there are others than these."""
+    """List scheduled work and reminders, paused or spent ones too, but no checkbacks or calendar events.
+
+    The newest come first, and spent reminders last. While `has_more`, there are others than these.
+    """
     actor = await Actor.calling(services.sessions, services.identity, caller)
     schedules = manager.visible_to(actor).exclude(type=CHECKBACK).using_db(services.database.read_connection)
     page, next_cursor = await page_of_schedules(schedules, arguments.cursor, PAGE_SIZE)

@@ -77,7 +77,10 @@ class AcpAgent:
         self._preset = preset_of(launch.runtime)
         self._failures = Failures(launch, self._preset)
         self._interpreter = PermissionParser(
-            self._preset, launch.workspace, {tool.name for tool in launch.tools.listed}
+            self._preset,
+            launch.workspace,
+            {*launch.tools.unlisted, *(tool.name for tool in launch.tools.listed)},
+            self._user_denies,
         )
         self._session = AgentSession(launch, self._preset, self._failures, self._request)
         self._offers = OfferTracker(self._preset, launch.clock)
@@ -127,6 +130,10 @@ class AcpAgent:
     def offered(self, category: str) -> list[str]:
         """The values that an option can have. Empty until the agent has started."""
         return [choice.value for choice in self._options.offered(category)] if self._options else []
+
+    def _user_denies(self, tool: str) -> bool:
+        is_planning = self._offers.current(self._options).is_planning
+        return self._preset.denies(self._environment, f"{self._preset.server_name}_{tool}", is_planning)
 
     async def offers(self) -> Offers:
         await self._offers.wait_for_commands()

@@ -7,6 +7,7 @@ ours go on each agent: first a rule that asks for all, then the user's own again
 import json
 import re
 from collections.abc import Iterable, Iterator, Mapping
+from fnmatch import fnmatchcase
 from functools import reduce
 from pathlib import Path
 from typing import Any
@@ -49,6 +50,17 @@ def asking_for_everything(environment: Mapping[str, str], confinement: Confineme
         return _asking(environment, _project_files([workspace]))
     # Settings that an agent wrote could stop it asking, and we must not follow links that it made.
     return _asking(environment, []) | {"OPENCODE_DISABLE_PROJECT_CONFIG": "1"}
+
+
+def denies(environment: Mapping[str, str], tool: str, is_planning: bool) -> bool:
+    """Whether the rules with which OpenCode was started deny a tool."""
+    agent = json_at(json_variable(environment, OVERRIDES), "agent", PLANNER if is_planning else AGENT)
+    actions = [
+        _table(rule).get("*")
+        for pattern, rule in _table(json_at(agent, "permission")).items()
+        if fnmatchcase(tool, pattern)
+    ]
+    return next(filter(None, reversed(actions)), None) == "deny"
 
 
 def restricted_settings(environment: Mapping[str, str], model: str | None) -> GeneratedSettings:

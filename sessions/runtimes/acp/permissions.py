@@ -3,13 +3,14 @@
 import difflib
 import json
 import shlex
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from acp import schema
 
+from core.indirect_calls import CALL_TOOL, direct_call_in
 from core.lenient_json import as_text, json_at
 from sessions.runtimes.acp.presets import Preset
 from sessions.runtimes.acp.tool_calls import (
@@ -33,6 +34,8 @@ class PermissionParser:
     preset: Preset
     workspace: Path
     our_tools: Collection[str]
+    user_denies: Callable[[str], bool] = lambda tool: False
+    """Whether the user's rules for this agent deny one of our tools."""
 
     def wish(self, announced: Call, request: schema.ToolCallUpdate) -> PermissionRequest:
         """Parse an agent's request into a `PermissionRequest`. Comparing long files takes a while, so it blocks."""
@@ -60,6 +63,22 @@ class PermissionParser:
         # A title is often the model's own words, so it is never something that a pattern may allow.
         return PermissionRequest("tool" if name else "other", title, detail, name)
 
+    def title_of(self, call: Call) -> str | None:
+        """The title to show, in which a `call_tool` is the tool that it calls. None until that can be known."""
+        server = self.preset.server_name
+        by_title = self.preset.names_tools_by_title and call.first_title == f"{server}_{CALL_TOOL}"
+        if not (by_title or call.mcp_tool == McpTool(server, CALL_TOOL)):
+            return call.title
+        if call.status == "pending" and not call.mcp_arguments:
+            return None
+        name, _ = self._direct(CALL_TOOL, call.mcp_arguments)
+        return call.title.replace(CALL_TOOL, name, 1) if CALL_TOOL in call.title else name
+
+    def _direct(self, name: str, arguments: Any) -> tuple[str, Any]:
+        """The direct call that a call of ours stands for. A name that is none of ours is for the server to refuse."""
+        target, its_arguments = direct_call_in(name, arguments)
+        return (str(target), its_arguments) if target in self.our_tools else (name, arguments)
+
     def _ours_by_title(self, announced: Call, request: schema.ToolCallUpdate) -> McpTool | None:
         """Recognise one of our tools by the title of a request that has no arguments.
 
@@ -71,15 +90,21 @@ class PermissionParser:
         return McpTool(server, name) if is_bare and is_ours else None
 
     def _of_mcp_tool(self, call: Call, tool: McpTool) -> PermissionRequest:
-        arguments = json_at(call.arguments, "arguments") if call.is_codex_mcp else call.arguments
-        # Gemini CLI gives the arguments only in its title and text.
-        detail = _arguments(arguments) or "\n".join([call.title, *_texts(call)])
-        if (
+        is_ours = (
             tool.server == self.preset.server_name
             and tool.name in self.our_tools
             and call.kind not in CHANGING
-        ):
-            return PermissionRequest("ours", tool.name, detail, tool.name)
+        )
+        name, arguments = (
+            self._direct(tool.name, call.mcp_arguments) if is_ours else (tool.name, call.mcp_arguments)
+        )
+        # Gemini CLI gives the arguments only in its title and text.
+        detail = _arguments(arguments) or "\n".join([call.title, *_texts(call)])
+        if is_ours:
+            # A `call_tool` whose arguments have not come may be any tool.
+            meant = self.our_tools if name == CALL_TOOL and not arguments else [name]
+            is_forbidden = tool.name == CALL_TOOL and any(map(self.user_denies, meant))
+            return PermissionRequest("ours", name, detail, name, is_forbidden=is_forbidden)
         return PermissionRequest("tool", f"{tool.server}: {tool.name}", detail, f"{tool.server}_{tool.name}")
 
     def _of_command(self, call: Call) -> PermissionRequest:

@@ -51,6 +51,8 @@ class Preset:
     env: Environment = field(default_factory=dict)
     configure: Callable[[Environment, Confinement], Environment] = lambda environment, confinement: {}
     """Variables that depend on the user's own configuration. It reads files, so it blocks."""
+    denies: Callable[[Environment, str, bool], bool] = lambda environment, tool, is_planning: False
+    """Whether the user's own rules deny a tool. The agent cannot apply them to one that is behind `call_tool`."""
     keys: tuple[str, ...] = ()
     """A restricted agent needs one of these variables."""
     key_advice: LocalizedText | None = None
@@ -148,6 +150,7 @@ PRESETS = {
         login="run `opencode auth login`, or name your provider's key variable in the runtime's pass_env",
         passed=("OPENCODE_*",),
         configure=opencode.asking_for_everything,
+        denies=opencode.denies,
         passed_when_restricted=("OPENCODE_DISABLE_*", "OPENCODE_PURE", "OPENCODE_PERMISSION"),
         folder_variables=("OPENCODE_CONFIG", "OPENCODE_CONFIG_DIR"),
         generate_settings=opencode.restricted_settings,

@@ -63,6 +63,10 @@ class Call:
         return self.meta.get("is_mcp_tool_call") is True and json_at(self.arguments, "command") is None
 
     @property
+    def mcp_arguments(self) -> Any:
+        return json_at(self.arguments, "arguments") if self.is_codex_mcp else self.arguments
+
+    @property
     def mcp_tool(self) -> McpTool | None:
         if self.is_codex_mcp:
             server, name = json_at(self.arguments, "server"), json_at(self.arguments, "tool")

@@ -203,13 +203,15 @@ class Turn:
         # OpenCode sends no plan, and its list is in the arguments of a tool.
         if call.first_title == "todowrite" and isinstance(todos := json_at(call.arguments, "todos"), list):
             self._host.report(TodoList([todo for one in todos if (todo := _todo(one))]))
+        title = self._interpreter.title_of(call)
         if call.status in STATUSES:
             # Some models number their calls afresh in each reply, and a result can be large.
-            call = Call(title=call.title, status=call.status)
+            call = Call(title=title or "", status=call.status)
         self._calls[call_id] = call
         if call.status != "pending" and (described := self._awaited_calls.pop(call_id, None)):
             described.set()
-        self._host.report(ToolUse(call_id, call.title or "tool", STATUSES.get(call.status, "running")))
+        status: Literal["running", "done", "failed"] = STATUSES.get(call.status, "running")
+        self._host.report(KeepAlive() if title is None else ToolUse(call_id, title or "tool", status))
 
     def _count(self, usage: Any) -> None:
         """Add up token usage. Qwen Code reports it for each model request, on an empty chunk, and gives no total."""

@@ -37,12 +37,12 @@ def tokens_in(text: str) -> int:
     return -(-len(text.encode(errors="replace")) // BYTES_PER_TOKEN)
 
 
-def was_truncated(counted: int, *, fixed: int) -> bool:
-    """Whether an endpoint read far fewer tokens than the instructions and tools alone come to, by our estimate.
+def was_truncated(counted: int, *, sent: int) -> bool:
+    """Whether an endpoint read far fewer tokens than it was sent, by our estimate.
 
     Ollama drops what does not fit its window, and only its count shows that. An honest count is over half the estimate.
     """
-    return 0 < counted < fixed * 0.4
+    return 0 < counted < sent * 0.4
 
 
 def clip(text: str, tokens: int, *, gap: str = LEFT_OUT) -> str:
@@ -133,6 +133,11 @@ class History:
     @property
     def tokens(self) -> int:
         return sum(map(size_of, self.for_model()))
+
+    @property
+    def text_tokens(self) -> int:
+        """Without reasoning and images, which an endpoint may leave out or count in its own way."""
+        return sum(tokens_in(line) for message in self.for_model() for line in lines_of(message))
 
     @property
     def turn_starts(self) -> list[int]:

@@ -21,7 +21,9 @@ from sessions.runtimes.model.history import tokens_in, was_truncated
 from sessions.runtimes.model.request import effort_settings, request_reply
 from sessions.runtimes.model.tools import Call, Output, Tool, Toolbox
 
-PROMPT = "This is a test by larkwatch doctor. Call no tool, and reply with just the word OK."
+FILLER = "This line only stands in for a short conversation.\n" * 200
+"""It takes the request past 4,096 tokens, so that a window of that size shows even where it is not stated."""
+PROMPT = f"{FILLER}This is a test by larkwatch doctor. Call no tool, and reply with just the word OK."
 MAX_MODELS_NAMED = 8
 LIST_SECONDS = 20
 
@@ -42,8 +44,12 @@ class ModelTrial:
     """Whether it was Ollama's own API that stated it."""
 
     @property
+    def sent_tokens(self) -> int:
+        return self.fixed_tokens + tokens_in(PROMPT)
+
+    @property
     def seems_truncated(self) -> bool:
-        return was_truncated(self.counted_tokens, fixed=self.fixed_tokens)
+        return was_truncated(self.counted_tokens, sent=self.sent_tokens)
 
 
 async def try_model(access: EndpointCredentials, expert: Expert, tools: Sequence[OurTool]) -> ModelTrial:

@@ -7,7 +7,7 @@ import os
 import re
 from collections.abc import Awaitable, Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any, BinaryIO
 from uuid import uuid4
@@ -18,9 +18,11 @@ from pydantic_ai.tools import ToolDefinition
 
 from core.charsets import ENCODING_NAMES, text_of
 from core.errors import Refusal
+from core.indirect_calls import direct_call
+from core.validation import nearest
 from sessions.confinement.files import list_folder, open_file, real_path_within
 from sessions.confinement.policy import Confinement
-from sessions.runtimes.contract import OurTool, OurTools, PermissionRequest, ToolUse, TurnHost
+from sessions.runtimes.contract import OurTools, PermissionRequest, ToolUse, TurnHost
 from sessions.runtimes.model.history import BYTES_PER_TOKEN, tokens_in
 from sessions.runtimes.model.moonshot import is_moonshot, moonshot_schema
 
@@ -59,6 +61,8 @@ class Tool:
     schema: dict[str, Any]
     run: Callable[[Call], Awaitable[Output]]
     """Runs the tool, and asks permission itself. Raises `Refusal`, whose text is for the model."""
+    is_listed: bool = True
+    """Whether requests carry it. If not, it can still be called."""
 
 
 class Toolbox:
@@ -66,13 +70,14 @@ class Toolbox:
         self._by_name: dict[str, Tool] = {}
         for tool in tools:
             self._by_name[self._free_name(tool.title)] = tool
+        listed = {name: one for name, one in self._by_name.items() if one.is_listed}
         self._definitions = [
             ToolDefinition(
                 name=name, description=one.description, parameters_json_schema=one.schema, strict=False
             )
-            for name, one in self._by_name.items()
+            for name, one in listed.items()
         ]
-        described = [[name, one.description, one.schema] for name, one in self._by_name.items()]
+        described = [[name, one.description, one.schema] for name, one in listed.items()]
         self.tokens = tokens_in(json.dumps(described, ensure_ascii=False)) + 25 * len(described)
 
     def definitions_for(self, model: Model[Any]) -> list[ToolDefinition]:
@@ -86,15 +91,19 @@ class Toolbox:
         ]
 
     async def answer(self, asked: ToolCallPart, host: TurnHost, tokens: int) -> Output:
-        tool = self._by_name.get(asked.tool_name)
-        title, succeeded = tool.title if tool else asked.tool_name, False
         use_id = uuid4().hex  # some vendors number each reply's calls afresh
-        host.report(ToolUse(use_id, title, "running"))
+        title, succeeded = self._title_of(asked.tool_name), False
         try:
-            arguments = _arguments_of(asked)
-            if tool is None:
-                raise Refusal(f"There is no tool called {asked.tool_name}.")
-            output = await tool.run(Call(use_id, arguments, host, tokens))
+            try:
+                name, arguments = direct_call(asked.tool_name, _arguments_of(asked))
+                title = self._title_of(name)
+            finally:
+                host.report(ToolUse(use_id, title, "running"))
+            if not (tool := self._by_name.get(name)):
+                raise Refusal(
+                    f"There is no tool called {title}. The nearest is {nearest(title, self._by_name)}."
+                )
+            output = await tool.run(Call(use_id, dict(arguments), host, tokens))
             succeeded = True
         except Refusal as refusal:
             output = Output(f"Error: {refusal}")
@@ -103,6 +112,9 @@ class Toolbox:
             output = Output("Error: the tool failed unexpectedly, and may have done part of its work.")
         host.report(ToolUse(use_id, title, "done" if succeeded else "failed"))
         return output
+
+    def _title_of(self, name: str) -> str:
+        return tool.title if (tool := self._by_name.get(name)) else name[:MAX_TOOL_NAME_CHARACTERS]
 
     def _free_name(self, title: str) -> str:
         name = plain = re.sub(r"[^A-Za-z0-9_-]", "_", title)[:MAX_TOOL_NAME_CHARACTERS]
@@ -114,15 +126,15 @@ class Toolbox:
 
 
 def our_tools(tools: OurTools) -> list[Tool]:
-    def offered(ours: OurTool) -> Tool:
-        async def run(call: Call) -> Output:
-            await call.require(PermissionRequest("ours", ours.name, detail=call.shown, subject=ours.name))
-            result = await tools.call(ours.name, call.arguments)
-            return Output(json.dumps(result, ensure_ascii=False, separators=(",", ":")))
+    async def run(name: str, call: Call) -> Output:
+        await call.require(PermissionRequest("ours", name, detail=call.shown, subject=name))
+        result = await tools.call(name, call.arguments)
+        return Output(json.dumps(result, ensure_ascii=False, separators=(",", ":")))
 
-        return Tool(ours.name, ours.description, ours.schema, run)
-
-    return [offered(ours) for ours in tools.listed]
+    return [
+        *(Tool(one.name, one.description, one.schema, partial(run, one.name)) for one in tools.listed),
+        *(Tool(name, "", {}, partial(run, name), is_listed=False) for name in tools.unlisted),
+    ]
 
 
 def _arguments_of(asked: ToolCallPart) -> dict[str, Any]:

@@ -205,7 +205,7 @@ class Turn:
             is_needed = not (self._has_spoken or self._prompt.may_be_silent)
             self._show(reader.recover_answer(reply, is_needed=is_needed))
         talk.omits_opening_tag = reader.splitter.found_lone_closing_tag
-        if was_truncated(reply.usage.input_tokens, fixed=talk.fixed_tokens):
+        if was_truncated(reply.usage.input_tokens, sent=talk.fixed_tokens + self._history.text_tokens):
             self._host.report(Remark("context_too_small"))
         self._report_context(reply.usage.total_tokens)
         return reader.separated(reply)

@@ -7,7 +7,6 @@ from types import SimpleNamespace
 import pytest
 
 from bot.wiring import tools
-from core.secret_store import digest_of
 from sandbox import scopes
 from tests.behaviour.automation.test_hooks import post
 from tests.behaviour.base.test_floods import open_to_all
@@ -23,6 +22,7 @@ SCRIPT = script_of("emit('found')")
 
 OWNERS, ASKS, REFUSED = "has the owner's rights", "asks the owner", "is refused"
 BEYOND, LIST, LOOP = "needs the owner's rights", "lists only its own", "is for attached agents"
+OPEN = "tells nothing of anyone's"
 
 
 def rows(it):
@@ -99,6 +99,7 @@ def rows(it):
         ("task_get", BEYOND, task),
         ("task_stream", BEYOND, task),
         ("task_cancel", BEYOND, task),
+        ("find_tools", OPEN, {"query": "task"}),
         ("feishu_im_watch", LOOP, {"timeout": 0.001}),
     ]
 
@@ -232,6 +233,10 @@ CALLERS: list[tuple[str, Callable[..., Awaitable[None]], str]] = [
     ("hosted", guests_task, REFUSED),
     ("hosted", alert, REFUSED),
     ("hosted", comment, REFUSED),
+    ("hosted, through call_tool", owners_message, OWNERS),
+    ("hosted, through call_tool", colleagues_click, ASKS),
+    ("hosted, through call_tool", guests_message, REFUSED),
+    ("hosted, through call_tool", comment, REFUSED),
 ]
 
 
@@ -277,12 +282,7 @@ async def caller_on(world, kind, words):
     if kind == "hosted":
         await words(world, Conversation(world.hosted, world.mei))
         await world.clock.advance(seconds=3)
-        # The built-in agent's token is never shown, so the session of the latest turn is given one that we know.
-        bot.rows(
-            "UPDATE session SET token_hash = ? WHERE id = (SELECT session_id FROM turn ORDER BY id DESC LIMIT 1)",
-            digest_of("known"),
-        )
-        return await bot.attach(headers={"Authorization": "Bearer known"}), {}
+        return await world.hosted.as_latest_session(), {}
     token = bot.home.agent_token() if kind == "attached" else bot.home.operator_token()
     agent = await bot.attach(headers={"Authorization": f"Bearer {token}"})
     await words(world, agent)
@@ -319,6 +319,7 @@ async def test_every_tool(
 ):
     # Where a card would go to the owner, the call then says so at once.
     monkeypatch.setattr("handlers.access.consent.MAX_NOT_ALLOWED", 0)
+    kind, _, is_indirect = kind.partition(", through ")
     world, expert = World(hosted, on_call, mei, lin, topics), "assistant" if kind == "hosted" else "watch"
     hosted.feishu.scopes |= scopes.COMMENTS
     on_call.enrol()
@@ -342,11 +343,16 @@ async def test_every_tool(
         if need == LOOP:  # The last row, which settles the batch.
             assert (state_of(world) == before) == (rights != OWNERS)
         try:
-            said, failed = str(await caller.call(tool, **arguments)), False
+            name, given = (
+                ("call_tool", {"tool": tool, "arguments": arguments}) if is_indirect else (tool, arguments)
+            )
+            said, failed = str(await caller.call(name, **given)), False
         except ToolError as error:
             said, failed = str(error), True
         if need == LOOP:
             is_right = failed == (kind == "hosted")
+        elif need == OPEN:
+            is_right = not failed and SECRET not in said
         elif need == LIST:
             is_right = not failed and (SECRET in said) == (rights == OWNERS)
         elif rights == OWNERS:

@@ -13,7 +13,8 @@ async def test_the_card_says_when_ollama_has_dropped_part_of_the_request(
 ):
     model.ollama, model.window = True, window
     await hosted.start()
-    card = await hosted.ask(mei, "Hello")
+    assert "context window may be too small" not in (await hosted.ask(mei, "Hello")).text
+    card = await hosted.ask(mei, "Read this log. " * 400)
     assert ("context window may be too small" in card.text) == is_warned
 
 

@@ -7,6 +7,7 @@ import pytest
 from jsonschema import Draft202012Validator
 from mcp.shared.exceptions import MCPError
 
+from bot.wiring import tools
 from tests.support.model import moonshot_objections
 
 TARGET = "receive_id reply_to"
@@ -50,16 +51,29 @@ async def test_the_rules_come_as_instructions_and_as_a_prompt(bot, mode):
 
 
 async def test_the_tools_keep_the_names_and_arguments_that_agents_are_written_for(agent):
-    tools = {tool.name: tool.input_schema for tool in (await agent.client.list_tools()).tools}
+    schemas = {tool.name: tool.input_schema for tool in (await agent.client.list_tools()).tools}
     for name, arguments in ARGUMENTS.items():
-        required = tools[name].get("required", ())
-        offered = {argument + "*" * (argument in required) for argument in tools[name]["properties"]}
+        required = schemas[name].get("required", ())
+        offered = {argument + "*" * (argument in required) for argument in schemas[name]["properties"]}
         assert offered >= set(arguments.split()), name
         assert len(required) == arguments.count("*"), name
 
 
-async def test_schemas_are_plain_enough_for_every_model_provider(agent):
-    for tool in (await agent.client.list_tools()).tools:
+async def test_an_attached_agent_has_all_the_tools_or_only_the_loops(bot):
+    async def listed(**headers):
+        return {tool.name for tool in (await (await bot.attach(headers=headers)).client.list_tools()).tools}
+
+    assert await listed() == {tool.name for tool in tools()} - {"find_tools"}
+    assert await listed(**{"Larkwatch-Tools": "loop"}) == set(ARGUMENTS)
+    with pytest.raises(MCPError, match="must be all or loop"):
+        await listed(**{"Larkwatch-Tools": "few"})
+
+
+async def test_schemas_are_plain_enough_for_every_model_provider(hosted, mei):
+    await hosted.start()
+    await hosted.ask(mei, "hello")
+    agents = [await hosted.bot.attach(), await hosted.as_latest_session()]
+    for tool in [tool for agent in agents for tool in (await agent.client.list_tools()).tools]:
         Draft202012Validator.check_schema(tool.input_schema)
         assert tool.description
         assert not list(moonshot_objections(tool.input_schema)), tool.name

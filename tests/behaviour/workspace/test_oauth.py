@@ -222,16 +222,16 @@ async def test_an_agent_that_is_answering_a_comment_needs_consent(stopped_bot, f
 
 async def test_a_hosted_session_has_it_only_in_the_owners_private_chat(hosted, feishu, mei, group):
     await hosted.start(workspace_tools=["task"])
-    await hosted.ask(mei, "hello", chat=group, mention_bot=True)
-    offered = str(hosted.model.requests[-1].tools)
+    offered = str(await (await hosted.caller(mei, chat=group, mention_bot=True))("find_tools"))
     assert "feishu_im_send" in offered and "feishu_task_list" not in offered and "feishu_auth" not in offered
 
     agent = await hosted.bot.attach()
     await authorised(agent, feishu)
-    assert (await (await hosted.caller(mei))("feishu_task_list"))["tasks"] == []
+    use = await hosted.caller(mei)
+    assert (await use("feishu_task_list"))["tasks"] == []
     listed = {tool.name for tool in (await agent.client.list_tools()).tools}
     assert ("feishu_task_list" in listed, "feishu_calendar_list" in listed) == (True, False)
-    offered = str(hosted.model.requests[-1].tools)
+    offered = (await use("find_tools"))["others"]
     assert ("feishu_task_list" in offered, "feishu_calendar_list" in offered) == (True, False)
 
 

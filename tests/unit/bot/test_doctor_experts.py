@@ -155,8 +155,9 @@ async def test_what_a_model_refuses(check, model, step, verdict, words):
         (True, 4096, 64_000, "failed", "The model has 4,096"),
         (True, 32_768, 64_000, "warning", "Set context_tokens = 32768 under [runtimes.mine]"),
         (True, 32_768, 32_768, "ok", "answers a request"),
-        (False, 8192, 64_000, "failed", "OLLAMA_CONTEXT_LENGTH=64000"),
-        (False, None, 8000, "failed", "context_tokens is 8,000"),
+        (True, 8192, 8192, "ok", "answers a request"),
+        (False, 4096, 64_000, "failed", "OLLAMA_CONTEXT_LENGTH=64000"),
+        (False, None, 4000, "failed", "context_tokens is 4,000"),
     ],
 )
 async def test_a_window_that_is_too_small(check, model, ollama, window, setting, verdict, words):

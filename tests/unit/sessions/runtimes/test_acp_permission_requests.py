@@ -15,19 +15,23 @@ QUALIFIED, FLAT = f"mcp__larkwatch__{SEND}", f"larkwatch_{SEND}"
 TEXT = {"text": "hi"}
 
 
-def wish(preset, *reports):
+def parser(preset, denied=()):
+    return PermissionParser(PRESETS.get(preset, PLAIN), WORKSPACE, {SEND, "call_tool"}, denied.__contains__)
+
+
+def wish(preset, *reports, denied=()):
     """The last report is the request."""
     *updates, request = [schema.ToolCallUpdate.model_validate({"toolCallId": "1"} | one) for one in reports]
     call = Call(first_title=updates[0].title) if updates else Call()
     for update in updates:
         call = call.updated(update)
-    return PermissionParser(PRESETS.get(preset, PLAIN), WORKSPACE, {SEND}).wish(call, request)
+    return parser(preset, denied).wish(call, request)
 
 
-def mcp_request(preset, server, tool=SEND):
+def mcp_request(preset, server, tool=SEND, given=TEXT):
     name = f"mcp__{server}__{tool}"
     if preset == "codex":
-        arguments = {"server": server, "tool": tool, "arguments": TEXT}
+        arguments = {"server": server, "tool": tool, "arguments": given}
         announced = {
             "title": tool,
             "kind": "execute",
@@ -37,11 +41,11 @@ def mcp_request(preset, server, tool=SEND):
         return [announced, {"kind": "execute"}]
     if preset == "opencode":
         bare = {"title": f"{server}_{tool}", "kind": "other", "rawInput": {}}
-        return [bare, {"rawInput": TEXT}, bare]
+        return [bare, {"rawInput": given}, bare]
     gemini = {"gemini-cli": {"mcp": {"server_name": server, "tool_name": tool}}}
     return {
-        "claude": [{"title": name, "name": name, "kind": "other", "rawInput": TEXT}],
-        "qwen": [{"title": "{}", "kind": "read", "rawInput": TEXT, "_meta": {"toolName": name}}],
+        "claude": [{"title": name, "name": name, "kind": "other", "rawInput": given}],
+        "qwen": [{"title": "{}", "kind": "read", "rawInput": given, "_meta": {"toolName": name}}],
         "gemini": [{"title": f"{tool}(text: hi)", "kind": "other", "_meta": gemini}],
     }[preset]
 
@@ -55,6 +59,23 @@ def test_our_tool_is_told_from_another_servers_and_from_one_we_do_not_offer(pres
     assert (other.kind, other.subject) == ("tool", f"mail_{SEND}")
     assert "hi" in other.detail
     assert wish(preset, *mcp_request(preset, server, "drop_tables")).kind == "tool"
+
+
+@pytest.mark.parametrize("preset", [preset for preset in PRESETS if preset != "gemini"])
+def test_call_tool_is_the_call_that_it_stands_for(preset):
+    """Gemini CLI passes no arguments on."""
+    server, given = PRESETS[preset].server_name, {"tool": SEND, "arguments": TEXT}
+    reports = mcp_request(preset, server, "call_tool", given)
+    assert wish(preset, *reports) == wish(preset, *mcp_request(preset, server))
+    assert wish(preset, *reports, denied=[SEND]).is_forbidden
+    other = wish(preset, *mcp_request(preset, "mail", "call_tool", given))
+    assert (other.kind, other.subject) == ("tool", "mail_call_tool")
+
+
+def test_a_call_tool_without_arguments_may_be_a_denied_tool():
+    reports = mcp_request("opencode", "larkwatch", "call_tool", {})
+    assert wish("opencode", *reports, denied=[SEND]).is_forbidden
+    assert not wish("opencode", *reports).is_forbidden
 
 
 @pytest.mark.parametrize("preset", [*PRESETS, None])
