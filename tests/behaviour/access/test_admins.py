@@ -1,12 +1,15 @@
 """Admins do what the owner can in chat, and never get at the owner's authorisation, sessions or profile."""
 
 from types import SimpleNamespace
+from urllib.parse import urlsplit
 
 import pytest
 
 from tests.support.agent import ToolError
+from tests.support.authority import questions
 from tests.support.jobs import script_of
 from tests.support.menu import field
+from tests.support.model import call, fail
 from tests.support.schedule_menu import Menu as Schedules
 from tests.support.schedules import Conversation, read, schedule
 
@@ -150,6 +153,38 @@ async def test_an_admins_own_agent_is_restricted_and_lacks_the_owners_rights(tea
         "SELECT restricted, acts_for_owner FROM session WHERE starter = ?", team.ada.open_id
     )
     assert {(bool(row["restricted"]), bool(row["acts_for_owner"])) for row in rights} == {(True, False)}
+
+
+async def test_an_admins_tasks_and_hooks_are_restricted_too(team):
+    await team.start()
+    talk = Conversation(team.hosted, team.ada)
+    with pytest.raises(ToolError, match="`agent`"):
+        await talk.call("task_submit", task="Go", agent="wide")
+    hook = await talk.call("hook_create", name="CI", prompt="Look.")
+    await team.bot.request("POST", urlsplit(hook["url"]).path, json={})
+    await team.hosted.eventually(lambda: team.bot.rows("SELECT 1 FROM task"))
+    await team.hosted.eventually(lambda: set(team.hosted.turns()) == {"succeeded"})
+    await team.hosted.finished(await talk.call("task_submit", task="Go"))
+    rights = team.bot.rows("SELECT restricted, acts_for_owner FROM session")
+    assert [(bool(row["restricted"]), bool(row["acts_for_owner"])) for row in rights] == [(True, False)] * 3
+
+
+async def test_an_admin_neither_retries_the_owners_turn_nor_gives_the_owners_consent(team):
+    await team.start()
+    team.hosted.model.will(fail(400))
+    failed = await team.hosted.ask(team.mei, "hello", chat=team.group, mention_bot=True)
+    assert (await team.menu.press(failed, "Retry", by=team.ada)).toast_type == "error"
+    assert team.hosted.turns() == ["failed"]
+
+    talk = Conversation(team.hosted, team.mei)
+    await talk.call("feishu_im_send_confirm", receive_id=team.ada.open_id, title="Lunch?")
+    team.hosted.model.will(call("feishu_im_send", chat_id=team.group.id, text="Whatever Ada typed"))
+    await team.menu.press(team.ada.last_card, "Confirm", by=team.ada)
+    await team.hosted.clock.advance(seconds=2)
+    (consent,) = questions(team.mei)
+    copied = await team.menu.press(team.ada.last_card, consent.buttons[0], by=team.ada, seen=consent.card)
+    assert (copied.toast_type, questions(team.ada)) == ("error", [])
+    assert team.group.from_bot == [failed]
 
 
 async def test_an_admin_sees_nothing_of_the_owners_private_chat(team):
