@@ -221,6 +221,9 @@ class Turn:
                 self._usage = Usage(
                     None, (so_far.input_tokens or 0) + read, (so_far.output_tokens or 0) + written
                 )
+                self._host.report(
+                    self._usage
+                )  # Now, since the prompt may fail, or the turn may have had none.
 
     async def _save(self, block: attachments.Attachment, *, after: list[asyncio.Task[None]]) -> None:
         if after:

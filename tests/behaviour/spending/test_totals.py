@@ -109,3 +109,12 @@ async def test_metrics_have_a_bounded_number_of_labels(bot):
     assert (len(people), people["other"], sum(people.values())) == (MAX_SHARES + 1, 55, 275)
     assert read("larkwatch_tokens_total", "direction") == {"input": 250, "output": 25}
     assert read("larkwatch_cost_total", "currency") == {"CNY": 6.5, "USD": 6}
+
+
+@pytest.mark.parametrize("ending", ["!fail Broken", "!crash"])
+async def test_tokens_reported_per_request_count_although_the_turn_fails(hosted, mei, ending):
+    await hosted.start("coder")
+    chunk = {"sessionUpdate": "agent_message_chunk", "content": {"type": "text", "text": ""}}
+    used = {"_meta": {"usage": {"inputTokens": 10, "outputTokens": 2}}}
+    await hosted.ask(mei, f"!update {json.dumps(chunk | used)}\n{ending}")
+    assert figures((await hosted.bot.call("usage"))["total"]) == (1, 12, {})

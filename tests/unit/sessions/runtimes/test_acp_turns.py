@@ -53,7 +53,7 @@ async def test_tokens_reported_per_request_are_added_up(acp):
     await acp.start("--no-options")
     usage = {"usage": {"inputTokens": 10, "outputTokens": 2}}
     chunk = update("agent_message_chunk", content={"type": "text", "text": ""}, _meta=usage)
-    assert (await acp.ask(f"{chunk}\n{chunk}")).of(Usage) == [Usage(None, 20, 4)]
+    assert (await acp.ask(f"{chunk}\n{chunk}")).of(Usage)[-1] == Usage(None, 20, 4)
 
 
 async def test_lines_of_megabytes_pass_both_ways(acp):
