@@ -155,7 +155,8 @@ class Wire:
 class Session:
     def __init__(self, wire, session_id, params):
         self.wire, self.id, self.servers = wire, session_id, params["mcpServers"]
-        self.raw_messages = params.get("_meta", {}).get("claudeCode", {}).get("emitRawSDKMessages", [])
+        self.for_claude = params.get("_meta", {}).get("claudeCode", {})
+        self.raw_messages = self.for_claude.get("emitRawSDKMessages", [])
         self.options = {category: values[0] for category, values in CHOICES.items()}
         self.cancelled = threading.Event()
         self.calls = itertools.count(1)
@@ -406,7 +407,8 @@ class Turn:
         self.say(json.dumps(dict(os.environ)))
 
     def do_setup(self, _):
-        self.say(json.dumps({"servers": self.session.servers, "flags": sys.argv[1:]} | self.session.options))
+        given = {"servers": self.session.servers, "flags": sys.argv[1:], "claude": self.session.for_claude}
+        self.say(json.dumps(given | self.session.options))
 
     def do_image(self, _):
         image = {"type": "image", "mimeType": "image/png", "data": PNG}

@@ -133,7 +133,8 @@ class AcpAgent:
 
     def _user_denies(self, tool: str) -> bool:
         is_planning = self._offers.current(self._options).is_planning
-        return self._preset.denies(self._environment, f"{self._preset.server_name}_{tool}", is_planning)
+        preset, workspace = self._preset, self._launch.workspace
+        return preset.denies(self._environment, workspace, preset.server_name, tool, is_planning)
 
     async def offers(self) -> Offers:
         await self._offers.wait_for_commands()

@@ -2,12 +2,40 @@
 
 import json
 from collections.abc import Mapping
+from fnmatch import fnmatchcase
 from glob import escape
 from pathlib import Path
+
+from core.lenient_json import as_list, json_at, object_in
+from sessions.confinement.files import open_file
+
+MAX_SETTINGS_BYTES = 2**22
 
 
 def users_folder(environment: Mapping[str, str]) -> Path:
     return Path(environment.get("CLAUDE_CONFIG_DIR") or Path(environment.get("HOME", "/")) / ".claude")
+
+
+def denies(
+    environment: Mapping[str, str], workspace: Path, server: str, tool: str, is_planning: bool
+) -> bool:
+    """Whether the user's or the project's settings deny a tool. It reads them, so it blocks."""
+    project = workspace / ".claude"
+    files = (
+        users_folder(environment) / "settings.json",
+        project / "settings.json",
+        project / "settings.local.json",
+    )
+    return any(fnmatchcase(f"mcp__{server}__{tool}", rule) for file in files for rule in _deny_rules(file))
+
+
+def _deny_rules(file: Path) -> list[str]:
+    try:
+        with open_file(file.resolve()) as opened:
+            settings = object_in(opened.read(MAX_SETTINGS_BYTES).decode("utf-8-sig", errors="replace"))
+    except OSError:
+        return []  # Claude Code has no rules from such a file either.
+    return list(map(str, as_list(json_at(settings, "permissions", "deny"))))
 
 
 def saved_cost(environment: Mapping[str, str], session_id: str) -> float:

@@ -52,13 +52,15 @@ def asking_for_everything(environment: Mapping[str, str], confinement: Confineme
     return _asking(environment, []) | {"OPENCODE_DISABLE_PROJECT_CONFIG": "1"}
 
 
-def denies(environment: Mapping[str, str], tool: str, is_planning: bool) -> bool:
+def denies(
+    environment: Mapping[str, str], workspace: Path, server: str, tool: str, is_planning: bool
+) -> bool:
     """Whether the rules with which OpenCode was started deny a tool."""
     agent = json_at(json_variable(environment, OVERRIDES), "agent", PLANNER if is_planning else AGENT)
     actions = [
         _table(rule).get("*")
         for pattern, rule in _table(json_at(agent, "permission")).items()
-        if fnmatchcase(tool, pattern)
+        if fnmatchcase(f"{server}_{tool}", pattern)
     ]
     return next(filter(None, reversed(actions)), None) == "deny"
 

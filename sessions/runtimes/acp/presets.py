@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any, Literal
 
 from core.experts import Runtime
+from core.indirect_calls import CALL_TOOL
 from core.language import LocalizedText
 from sessions.confinement.mechanisms import best_mechanism
 from sessions.confinement.policy import Confinement
@@ -51,8 +52,11 @@ class Preset:
     env: Environment = field(default_factory=dict)
     configure: Callable[[Environment, Confinement], Environment] = lambda environment, confinement: {}
     """Variables that depend on the user's own configuration. It reads files, so it blocks."""
-    denies: Callable[[Environment, str, bool], bool] = lambda environment, tool, is_planning: False
-    """Whether the user's own rules deny a tool. The agent cannot apply them to one that is behind `call_tool`."""
+    denies: Callable[[Environment, Path, str, str, bool], bool] = lambda *_: False
+    """Whether the user's own rules deny a server's tool in a workspace, perhaps while the agent plans.
+
+    The agent cannot apply them to a tool that is behind `call_tool`.
+    """
     keys: tuple[str, ...] = ()
     """A restricted agent needs one of these variables."""
     key_advice: LocalizedText | None = None
@@ -113,12 +117,17 @@ PRESETS = {
         expands_server_variables=True,
         commands=command_rules.CLAUDE,
         saved_cost=claude.saved_cost,
+        denies=claude.denies,
         # So that neither its bypass nor its classifier can answer in our place while it plans.
         session_meta={
             "claudeCode": {
                 "options": {
                     "allowDangerouslySkipPermissions": False,
-                    "settings": {"useAutoModeDuringPlan": False},
+                    "settings": {
+                        "useAutoModeDuringPlan": False,
+                        # An `allow` for the whole server would hide from us which tool is behind it.
+                        "permissions": {"ask": [f"mcp__{SERVER_NAME}__{CALL_TOOL}"]},
+                    },
                 }
             }
         },

@@ -11,6 +11,7 @@ from sessions.runtimes.acp.background import CLAUDE_SESSION_META
 from sessions.runtimes.acp.failures import Failures
 from sessions.runtimes.acp.options import Request
 from sessions.runtimes.acp.presets import Preset
+from sessions.runtimes.acp.user_config import merged
 from sessions.runtimes.contract import AgentFailure, Fault, LaunchSpec, Remark
 
 logger = logging.getLogger(__name__)
@@ -37,7 +38,7 @@ class AgentSession:
         """Resume the remembered session, else begin one. Replayed updates are ignored, as no turn is under way."""
         place: dict[str, Any] = {"cwd": str(self._launch.workspace), "mcpServers": servers}
         is_claude = json_at(abilities.field_meta, "claudeCode") is not None
-        if meta := {**self._preset.session_meta, **(CLAUDE_SESSION_META if is_claude else {})}:
+        if meta := merged(dict(self._preset.session_meta), CLAUDE_SESSION_META if is_claude else {}):
             place["_meta"] = meta
         offered = abilities.session_capabilities or schema.SessionCapabilities()
         # Codex refuses to resume what a terminal holds, and a fork then keeps the context.

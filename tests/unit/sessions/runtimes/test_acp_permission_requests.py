@@ -72,6 +72,20 @@ def test_call_tool_is_the_call_that_it_stands_for(preset):
     assert (other.kind, other.subject) == ("tool", "mail_call_tool")
 
 
+@pytest.mark.parametrize(
+    "file", ["home/.claude/settings.json", "shop/.claude/settings.json", "shop/.claude/settings.local.json"]
+)
+def test_claude_codes_deny_rules_are_read_from_each_of_its_files(tmp_path, file):
+    def denies(tool):
+        home, shop = {"HOME": str(tmp_path / "home")}, tmp_path / "shop"
+        return PRESETS["claude"].denies(home, shop, "larkwatch", tool, False)
+
+    assert not denies("hook_create")
+    (path := tmp_path / file).parent.mkdir(parents=True)
+    path.write_text('{"permissions": {"deny": ["Bash", "mcp__larkwatch__hook_*"]}}', encoding="utf-8-sig")
+    assert (denies("hook_create"), denies("schedule_create")) == (True, False)
+
+
 def test_a_call_tool_without_arguments_may_be_a_denied_tool():
     reports = mcp_request("opencode", "larkwatch", "call_tool", {})
     assert wish("opencode", *reports, denied=[SEND]).is_forbidden

@@ -73,6 +73,16 @@ async def test_model_effort_and_the_asking_mode_are_set_by_category(acp):
     assert host.of(Remark) == []
 
 
+async def test_claude_is_told_not_to_answer_in_our_place_and_to_report_its_background_work(acp):
+    await acp.start(runtime={"preset": "claude"})
+    given = (await acp.ask("!setup")).json["claude"]
+    assert given["emitRawSDKMessages"]
+    assert given["options"] == {
+        "allowDangerouslySkipPermissions": False,
+        "settings": {"useAutoModeDuringPlan": False, "permissions": {"ask": ["mcp__larkwatch__call_tool"]}},
+    }
+
+
 async def test_a_mode_that_the_model_has_left_is_set_again(acp):
     await acp.start(runtime={"preset": "claude"})
     await acp.ask("!mode auto")
