@@ -1,12 +1,11 @@
 """The check of an expert's model: one small request with our tools, and what it shows of the context window."""
 
-import asyncio
-import importlib
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from bot.doctor.check import CheckContext, CheckStatus, Finding, Subject
 from core.experts import Expert, Runtime
+from core.imports import import_off_loop
 from core.language import LocalizedText
 
 if TYPE_CHECKING:
@@ -84,7 +83,7 @@ class OllamaWindowTooSmall(Finding):
 async def check_model(exam: CheckContext, subject: Subject, expert: Expert, runtime: Runtime) -> Finding:
     """Raises `AgentFailure` if the model gives no answer."""
     # The tools bring in the whole server, which is slow to import.
-    await asyncio.to_thread(importlib.import_module, "bot.wiring")
+    await import_off_loop("bot.wiring")
     from bot.wiring import tools
     from handlers.agents.tool_offers import ToolOffer
     from sessions.runtimes.model.endpoint import EndpointCredentials

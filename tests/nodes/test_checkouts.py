@@ -18,5 +18,5 @@ async def test_even_the_built_in_agent_stays_with_its_checkout(cluster, mei, tmp
     await a.hosted.ask(mei, "again")
     assert [name for name, _ in cluster.turns()] == ["b", "b"]
     status = await a.hosted.command(mei, "/status")
-    assert "Branch: larkwatch/1-" in status and str(b.home.workspaces / "1") in status
+    assert "Branch: larkwatch/1-" in status and "~/b/workspaces/1" in status
     assert (await a.call("checkout_list"))["checkouts"] == []

@@ -125,8 +125,9 @@ async def test_runs_stop_when_access_expert_runtime_or_workspace_go(hosted, mode
     bot, settings = hosted.bot, dict(hosted.bot.settings)
     guests = await schedule(Conversation(hosted, lin), "daily 09:00", schedule_type=kind)
     owners = await schedule(Conversation(hosted, mei), "daily 09:00", schedule_type=kind)
-    asked, runtime = len(model.requests), settings["runtimes"]["scripted"]
+    asked, runtime = len(model.requests), settings["runtimes"]["tester"]
     renamed = {"experts": {"other": expert}, "default_expert": "other", "guest_expert": "other"}
+    # A schedule follows its expert to another model's endpoint, but not to a coding agent.
     moved = {"runtimes": {"new": runtime}, "experts": {"assistant": expert | {"runtime": "new"}}}
     for made, change, cause in (
         (guests, {"allow_users": []}, "its creator no longer has access"),
