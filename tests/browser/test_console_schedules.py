@@ -25,7 +25,7 @@ async def test_create_edit_run_and_pause_a_schedule_and_read_its_transcript(site
 
     await console.get_by_role("link", name="Edit").click()
     await expect(console.get_by_label("Text", exact=True)).to_have_value("Check CI")
-    await console.get_by_label("Name").fill("Morning CI")
+    await console.get_by_label("Name", exact=True).fill("Morning CI")
     await site.call("schedule_update", schedule_id="1", spec="daily 10:00")
     await press("Save")
     await expect(console.get_by_role("alert")).to_contain_text("was changed while")
